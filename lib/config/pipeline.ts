@@ -1,0 +1,47 @@
+import type { EventType } from '../protocol/events.js';
+import type { ColumnPattern, TablePattern } from './patterns.js';
+
+/** `pipeline.yaml`, checked and with its defaults filled in. */
+export interface Config {
+  pipeline: Pipeline;
+  connection: Connection;
+}
+
+export type SslMode = 'disable' | 'allow' | 'prefer' | 'require' | 'verify-ca' | 'verify-full';
+
+/** How to reach the database. Never stored and never logged. */
+export interface Connection {
+  hostname: string;
+  port: number;
+  database: string;
+  username: string;
+  password: string | null;
+  sslMode: SslMode;
+  /** PEM text of the roots to trust, from `ssl.root-cert`. */
+  sslRootCert: string | null;
+}
+
+/** All that decides which events come out. Plain JSON with no credentials: each run stores it for the processor. */
+export interface Pipeline {
+  name: string;
+  /** The file that this was read from, as errors name it. */
+  file: string;
+  database: string;
+  /** A valid slot name of at most 54 characters, which leaves room for the publications' suffixes. */
+  slot: string;
+  lingerMs: number;
+  tables: TablePattern[];
+  excludedTables: TablePattern[];
+  excludedColumns: ColumnPattern[];
+  allTables: 'auto' | boolean;
+  ddlLog: { schema: string; name: string };
+  subscriptions: Subscription[];
+}
+
+export interface Subscription {
+  name: string;
+  /** Null for all. */
+  tables: TablePattern[] | null;
+  /** With families spelt out. */
+  events: EventType[];
+}

@@ -1,0 +1,55 @@
+import type { Statement } from '../catalog/description.js';
+
+export const BATCH_VERSION = 1;
+
+/** A value in PostgreSQL's text, NULL, or `false` for a large value that PostgreSQL did not send again. */
+export type Cell = string | null | false;
+export type Tuple = Cell[];
+
+/** What the tuples of one relation hold. */
+export interface RelationHeader {
+  oid: number;
+  schema: string;
+  name: string;
+  columns: string[];
+  /** The replica identity index's columns. Empty if there is none, and under REPLICA IDENTITY FULL. */
+  key: string[];
+}
+
+/**
+ * `at` is the second half of the position, and `relation` an index into the batch's headers. An old tuple is
+ * `whole` under REPLICA IDENTITY FULL; otherwise only its key cells mean anything. Arrays, because there is one a row.
+ */
+export type RowRecord =
+  | [kind: 'i', at: string, relation: number, after: Tuple]
+  | [kind: 'u', at: string, relation: number, after: Tuple, before: Tuple | null, whole: boolean]
+  | [kind: 'd', at: string, relation: number, before: Tuple, whole: boolean];
+
+export type WalRecord =
+  RowRecord | [kind: 'truncate', at: string, oids: number[]] | [kind: 'describe', at: string, statements: Statement[]];
+
+/** The part of one transaction that lies in one batch. */
+export interface Transaction {
+  /** The first half of its records' positions. */
+  at: string;
+  /** The commit's LSN, as PostgreSQL prints it. */
+  lsn: string;
+  /** The commit's time, in epoch milliseconds. */
+  time: number;
+  xid: number;
+  records: WalRecord[];
+}
+
+/** What the reader sends to the processor. Sequence 0 opens a run and holds no records. */
+export interface Batch {
+  version: typeof BATCH_VERSION;
+  lane: 0;
+  run: number;
+  sequence: number;
+  /** Rises when the pipeline starts over on a new slot. */
+  epoch: number;
+  /** The hash under which the run's configuration is stored. */
+  config: string;
+  relations: RelationHeader[];
+  transactions: Transaction[];
+}

@@ -1,0 +1,45 @@
+/** A place in the WAL, as a number. */
+export type Lsn = bigint;
+
+/** Reads PostgreSQL's `16/B374D848`. */
+export function parseLsn(text: string): Lsn {
+  const match = /^([0-9a-f]{1,8})\/([0-9a-f]{1,8})$/i.exec(text);
+  if (!match) throw new Error(`"${text}" is not an LSN`);
+  return (BigInt(`0x${match[1]}`) << 32n) | BigInt(`0x${match[2]}`);
+}
+
+export function formatLsn(lsn: Lsn): string {
+  return `${(lsn >> 32n).toString(16)}/${(lsn & 0xffffffffn).toString(16)}`.toUpperCase();
+}
+
+/**
+ * A record's place in the stream: epoch, commit LSN, change LSN, and index among the records that share that LSN.
+ * It is the same on every connection, and positions compare as text.
+ */
+export type Position = string;
+
+/** Sorts before every record. */
+export const START: Position = '';
+
+const DIGIT_COUNTS = '0123456789abcdefg';
+
+/** Hexadecimal after its own length, so that numbers of any size sort as text and none is a prefix of another. */
+export function sortable(value: number | bigint): string {
+  const digits = value.toString(16);
+  return DIGIT_COUNTS.charAt(digits.length) + digits;
+}
+
+/** The first half of a position, which a transaction's records share. */
+export function commitPart(epoch: number, commit: Lsn): string {
+  return sortable(epoch) + sortable(commit);
+}
+
+/** The second half of a position. */
+export function changePart(change: Lsn, index: number): string {
+  return sortable(change) + sortable(index);
+}
+
+/** The id of a record's nth event. */
+export function eventId(position: Position, nth: number): string {
+  return position + (nth === 0 ? '10' : sortable(nth));
+}

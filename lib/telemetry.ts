@@ -1,0 +1,36 @@
+/** Facts about a log line. Never a row's value or a password. */
+export type LogFields = Record<string, string | number | boolean | null>;
+
+export interface Log {
+  debug(message: string, fields?: LogFields): void;
+  info(message: string, fields?: LogFields): void;
+  warn(message: string, fields?: LogFields): void;
+  error(message: string, fields?: LogFields): void;
+}
+
+export type MetricName =
+  /** Reader: 1 every few seconds while it holds the slot. */
+  | 'ReaderHeartbeat'
+  /** Reader: a run ended by a fault, and another will start. */
+  | 'ReaderRestarts'
+  | 'RowsRead'
+  | 'BatchesSent'
+  /** Reader: how long the oldest batch has waited for the checkpoint; 0 if none waits. */
+  | 'CheckpointAgeSeconds'
+  | 'EventsDelivered'
+  /** Processor: from the commit of a batch's last change to its delivery. */
+  | 'DeliveryLagMilliseconds'
+  | 'Gaps'
+  | 'ProcessorErrors';
+
+export interface Meter {
+  /** Adds to a total. */
+  count(name: MetricName, amount: number): void;
+  /** Reports a level, of which the highest in a period matters. */
+  gauge(name: MetricName, value: number): void;
+}
+
+export interface Telemetry {
+  log: Log;
+  meter: Meter;
+}
