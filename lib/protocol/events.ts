@@ -1,0 +1,155 @@
+/** The events that subscribers receive. `docs/events.md` is their reference. */
+
+export type JsonValue = string | number | boolean | null | JsonValue[] | { [key: string]: JsonValue };
+
+/** Values by column name. */
+export type Row = Record<string, JsonValue>;
+
+export type RowKind = '+I' | '+U' | '-D';
+
+/** Where and when an event came about. It names the source table: the parent, for a partition. */
+export interface Meta {
+  /** The commit's time in epoch milliseconds, and 0 for a snapshot row. */
+  op_ts: number;
+  database_name: string;
+  schema_name: string;
+  table_name: string;
+  /** Only on an event that holds a row. */
+  row_kind?: RowKind;
+  /** Only for a child that is routed to its parent. */
+  partition_name?: string;
+  /** The commit's LSN, as PostgreSQL prints it. */
+  lsn: string;
+  tx_id: number;
+}
+
+export interface SchemaColumn {
+  name: string;
+  /** As `format_type` spells it. */
+  type: string;
+  nullable: boolean;
+  /** An SQL expression. */
+  default: string | null;
+}
+
+export interface TableSchema {
+  columns: SchemaColumn[];
+  primary_key: string[];
+}
+
+interface Told<Type extends string> {
+  /** Opaque, and the same at every delivery. Within a message group, ids sort as text in delivery order. */
+  id: string;
+  type: Type;
+  /** `schema.table`, after routing. */
+  table: string;
+  schema_version: number;
+  meta: Meta;
+  /** Present on an event that went to each of several shards. */
+  shard?: { index: number; count: number };
+}
+
+interface RowChange<Type extends string, Kind extends RowKind, Before, After> extends Told<Type> {
+  meta: Meta & { row_kind: Kind };
+  /** The replica identity index's columns, else the primary key's, else null. */
+  key: Row | null;
+  /** The whole old row under REPLICA IDENTITY FULL, else null. */
+  before: Before;
+  after: After;
+  /** Columns left out of `after` because PostgreSQL did not send their large values again. Absent when empty. */
+  unchanged?: string[];
+}
+
+export type ReadEvent = RowChange<'read', '+I', null, Row>;
+export type InsertEvent = RowChange<'insert', '+I', null, Row>;
+export type UpdateEvent = RowChange<'update', '+U', Row | null, Row>;
+export type DeleteEvent = RowChange<'delete', '-D', Row | null, null>;
+export type TruncateEvent = Told<'truncate'>;
+export type RowEvent = ReadEvent | InsertEvent | UpdateEvent | DeleteEvent;
+
+interface SchemaChange<Type extends string> extends Told<Type> {
+  /** The table as the change left it. */
+  schema: TableSchema;
+  /** The SQL text, with `ddl.include-statement`. */
+  statement?: string;
+}
+
+export type CreateTableEvent = SchemaChange<'create_table'>;
+export type DropTableEvent = Omit<SchemaChange<'drop_table'>, 'schema'>;
+/** `table` is the old name. */
+export type RenameTableEvent = SchemaChange<'rename_table'> & { to: string };
+/** `existing_value` is what the rows that were already there now hold. */
+export type AddColumnEvent = SchemaChange<'add_column'> & { column: string; existing_value: JsonValue };
+export type DropColumnEvent = SchemaChange<'drop_column'> & { column: string };
+export type RenameColumnEvent = SchemaChange<'rename_column'> & { column: string; to: string };
+export type AlterColumnTypeEvent = SchemaChange<'alter_column_type'> & { column: string; from: string; to: string };
+export type AlterColumnNullabilityEvent = SchemaChange<'alter_column_nullability'> & {
+  column: string;
+  nullable: boolean;
+};
+export type AlterColumnDefaultEvent = SchemaChange<'alter_column_default'> & { column: string; default: string | null };
+export type AlterPrimaryKeyEvent = SchemaChange<'alter_primary_key'> & { primary_key: string[] };
+
+export type SchemaEvent =
+  | CreateTableEvent
+  | DropTableEvent
+  | RenameTableEvent
+  | AddColumnEvent
+  | DropColumnEvent
+  | RenameColumnEvent
+  | AlterColumnTypeEvent
+  | AlterColumnNullabilityEvent
+  | AlterColumnDefaultEvent
+  | AlterPrimaryKeyEvent;
+
+interface PartitionChange<Type extends string> extends Told<Type> {
+  partition: string;
+  /** An SQL predicate for the partition's rows. Null where there is none. */
+  bound: string | null;
+}
+
+export type PartitionEvent =
+  | PartitionChange<'attach_partition'>
+  | PartitionChange<'detach_partition'>
+  | PartitionChange<'drop_partition'>
+  | PartitionChange<'truncate_partition'>;
+
+interface BackfillMark<Type extends string> extends Told<Type> {
+  reason: string;
+  /** Present if only this partition is read. */
+  partition?: string;
+}
+
+export type BackfillBeginEvent = BackfillMark<'backfill_begin'>;
+export type BackfillEndEvent = BackfillMark<'backfill_end'> & { rows: number };
+/** The slot was lost, so changes to this table may have been missed. */
+export type GapEvent = Told<'gap'>;
+export type BackfillEvent = BackfillBeginEvent | BackfillEndEvent | GapEvent;
+
+export type ChangeEvent = RowEvent | TruncateEvent | SchemaEvent | PartitionEvent | BackfillEvent;
+export type EventType = ChangeEvent['type'];
+export type EventFamily = 'rows' | 'schema' | 'partitions' | 'backfill';
+
+/** The body of a message on a subscription's queue. */
+export interface EventMessage {
+  version: 1;
+  events: ChangeEvent[];
+}
+
+export const EVENT_FAMILIES: Record<EventFamily, readonly EventType[]> = {
+  rows: ['read', 'insert', 'update', 'delete', 'truncate'],
+  schema: [
+    'create_table',
+    'drop_table',
+    'rename_table',
+    'add_column',
+    'drop_column',
+    'rename_column',
+    'alter_column_type',
+    'alter_column_nullability',
+    'alter_column_default',
+    'alter_primary_key',
+  ],
+  partitions: ['attach_partition', 'detach_partition', 'drop_partition', 'truncate_partition'],
+  backfill: ['backfill_begin', 'backfill_end', 'gap'],
+};
