@@ -1,0 +1,48 @@
+import middy, { type MiddyfiedHandler } from '@middy/core';
+import type { Context, SQSBatchResponse, SQSEvent } from 'aws-lambda';
+import type { Overflow, Queue, Store } from '../protocol/services.js';
+import type { Telemetry } from '../telemetry.js';
+import { takeInOrder } from './invocation.js';
+import { Processor } from './processor.js';
+
+export interface ProcessorServices {
+  store: Store;
+  overflow: Overflow;
+  queueOf(subscription: string): Queue;
+  /** Sets the visibility timeout of a message on the WAL queue. */
+  retrySoon(receiptHandle: string, seconds: number): Promise<void>;
+}
+
+export type ProcessorHandler = MiddyfiedHandler<SQSEvent, SQSBatchResponse>;
+
+/** The Lambda handler of the WAL queue. Its event source mapping must have `ReportBatchItemFailures` on. */
+export function processorHandler(
+  services: ProcessorServices,
+  telemetry: Telemetry & { flush?(): void },
+): ProcessorHandler {
+  // One for the life of the container, so that its caches stay warm.
+  const processor = new Processor({
+    store: services.store,
+    overflow: services.overflow,
+    queueOf: (subscription: string): Queue => services.queueOf(subscription),
+    telemetry,
+  });
+  const flush = (): void => {
+    telemetry.flush?.();
+  };
+
+  // Middy's early timeout would answer with a batch still in hand, to wake up during a later invocation and deliver
+  // out of turn. Lambda's own timeout ends the process, which is safe.
+  return middy<SQSEvent, SQSBatchResponse>({ timeoutEarlyInMillis: 0 })
+    .after(flush)
+    .onError(flush)
+    .handler(
+      (event: SQSEvent, context: Context): Promise<SQSBatchResponse> =>
+        takeInOrder(event.Records, {
+          take: (message) => processor.take(message),
+          retrySoon: (receiptHandle, seconds) => services.retrySoon(receiptHandle, seconds),
+          timeLeft: () => context.getRemainingTimeInMillis(),
+          telemetry,
+        }),
+    );
+}

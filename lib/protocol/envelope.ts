@@ -1,0 +1,87 @@
+import { promisify } from 'node:util';
+import zlib from 'node:zlib';
+import { Failure } from '../failure.js';
+import { BATCH_VERSION, type Batch } from './batch.js';
+import type { OutgoingMessage, Overflow } from './services.js';
+
+/** Ten bodies of this size fit Lambda's 6 MiB event, even when escaped again. */
+export const MAX_MESSAGE_BYTES = 256 * 1024;
+
+/** The most JSON that one batch may hold. It bounds the processor's memory, and so the size of a row. */
+export const MAX_BATCH_BYTES = 256 * 1024 * 1024;
+
+/** A body is one of these, and then base64 or an S3 key. The digit is the envelope's version. */
+const INLINE = '1z:';
+const STORED = '1s:';
+const FOLDER = 'wal/';
+
+/** Each chunk of output is a trip to the thread pool. */
+const CHUNK_BYTES = 128 * 1024;
+
+const deflate = promisify(zlib.deflate);
+const inflate = promisify(zlib.inflate);
+
+/** The message that carries a batch to the processor. If it points to S3, the object is there on return. */
+export async function sealBatch(batch: Batch, overflow: Overflow): Promise<OutgoingMessage> {
+  const packed = await deflate(serialize(batch), { level: 1, chunkSize: CHUNK_BYTES });
+  const name = `${batch.lane}-${batch.run}-${batch.sequence}`;
+  const address = { group: `lane-${batch.lane}`, deduplicationId: name };
+  const base64Length = 4 * Math.ceil(packed.length / 3);
+  if (INLINE.length + base64Length <= MAX_MESSAGE_BYTES)
+    return { body: INLINE + packed.toString('base64'), ...address };
+  await overflow.put(FOLDER + name, packed);
+  return { body: STORED + FOLDER + name, ...address };
+}
+
+/** Null for a body that no retry could decode. An S3 outage throws instead, since waiting cures that. */
+export async function openBatch(body: string, overflow: Overflow): Promise<Batch | null> {
+  const packed = await packedBytes(body, overflow);
+  if (!packed) return null;
+  try {
+    const json = await inflate(packed, { maxOutputLength: MAX_BATCH_BYTES, chunkSize: CHUNK_BYTES });
+    const value: unknown = JSON.parse(json.toString());
+    return isBatch(value) ? value : null;
+  } catch {
+    // The error is dropped on purpose: JSON.parse quotes its input, which holds rows.
+    return null;
+  }
+}
+
+/** Refuses what `openBatch` would, or the reader would send that batch again for ever. */
+function serialize(batch: Batch): Buffer {
+  try {
+    const json = Buffer.from(JSON.stringify(batch));
+    if (json.length <= MAX_BATCH_BYTES) return json;
+  } catch (error) {
+    // A RangeError means longer than any string can be.
+    if (!(error instanceof RangeError)) throw error;
+  }
+  const tables = batch.relations.map(({ schema, name }) => `${schema}.${name}`).join(' or ');
+  throw new Failure(
+    'operator',
+    `A change to ${tables} is over ${MAX_BATCH_BYTES / 2 ** 20} MiB as text, which is more than a batch holds. ` +
+      'Leave its largest column out with columns.exclude.',
+  );
+}
+
+async function packedBytes(body: string, overflow: Overflow): Promise<Uint8Array | undefined> {
+  if (body.startsWith(INLINE)) return Buffer.from(body.slice(INLINE.length), 'base64');
+  if (!body.startsWith(STORED + FOLDER)) return undefined;
+  const name = body.slice(STORED.length + FOLDER.length);
+  // S3 answers some bad keys with an error, which would pass for an outage and block the queue.
+  return /^\d{1,16}-\d{1,16}-\d{1,16}$/.test(name) ? overflow.get(FOLDER + name) : undefined;
+}
+
+/** Only the outline is checked: zlib's checksum vouches for the rest being as a reader of this version wrote it. */
+function isBatch(value: unknown): value is Batch {
+  if (typeof value !== 'object' || value === null) return false;
+  const batch: Partial<Record<keyof Batch, unknown>> = value;
+  return (
+    batch.version === BATCH_VERSION &&
+    batch.lane === 0 &&
+    [batch.run, batch.sequence, batch.epoch].every(Number.isSafeInteger) &&
+    typeof batch.config === 'string' &&
+    Array.isArray(batch.relations) &&
+    Array.isArray(batch.transactions)
+  );
+}
