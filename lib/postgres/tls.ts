@@ -1,0 +1,34 @@
+import type { ConnectionOptions } from 'node:tls';
+import type { Connection } from '../config/pipeline.js';
+import { codeOf, isCertificateError, isHandshakeError, lacksTls } from './symptoms.js';
+
+/** `false` is plain text. */
+export type Transport = ConnectionOptions | false;
+
+/** What to try first, and what next if that is refused: https://www.postgresql.org/docs/current/libpq-ssl.html */
+export function transports({ hostname, sslMode, sslRootCert }: Connection): [first: Transport, second?: Transport] {
+  // As in libpq, a Unix socket never has TLS, and a given root is checked in every mode.
+  if (hostname.startsWith('/')) return [false];
+  const full: ConnectionOptions = { rejectUnauthorized: true, ...(sslRootCert ? { ca: sslRootCert } : {}) };
+  const anyName: ConnectionOptions = { ...full, checkServerIdentity: (): undefined => undefined };
+  const encrypted = sslRootCert ? anyName : { rejectUnauthorized: false };
+  switch (sslMode) {
+    case 'disable':
+      return [false];
+    case 'allow':
+      return [false, encrypted];
+    case 'prefer':
+      return [encrypted, false];
+    case 'require':
+      return [encrypted];
+    case 'verify-ca':
+      return [anyName];
+    case 'verify-full':
+      return [full];
+  }
+}
+
+/** Whether the other transport might fare better. 28000 is how pg_hba.conf refuses. */
+export function refusesTransport(error: unknown): boolean {
+  return codeOf(error) === '28000' || lacksTls(error) || isHandshakeError(error) || isCertificateError(error);
+}
