@@ -1,0 +1,64 @@
+import { BlockList, isIP } from 'node:net';
+import { homedir } from 'node:os';
+import { dirname, resolve } from 'node:path';
+import type { Failure } from '../failure.js';
+import { readText } from './file.js';
+import type { Connection } from './pipeline.js';
+import type { Address, Source } from './url.js';
+
+/** Room for a whole system's bundle of roots. */
+const MAX_CERT_BYTES = 1024 * 1024;
+
+const LOOPBACK = new BlockList();
+LOOPBACK.addSubnet('127.0.0.0', 8);
+LOOPBACK.addAddress('::1', 'ipv6');
+
+/** Whether the name alone shows that the host is this machine. A folder is a Unix socket's. */
+export function isLoopback(hostname: string): boolean {
+  const host = unbracket(hostname).toLowerCase();
+  const family = isIP(host);
+  if (family) return LOOPBACK.check(host, family === 6 ? 'ipv6' : 'ipv4');
+  return host === 'localhost' || host === 'localhost.' || host.startsWith('/');
+}
+
+export function readConnection(source: Source, address: Address, database: string): Connection {
+  const { username } = address;
+  if (address.hostname === undefined) throw source.failure('hostname', 'source needs hostname or url. Add one.');
+  const hostname = unbracket(address.hostname);
+  if (!isIP(hostname) && !/^(\/.*|[\p{L}\p{N}_.-]+)$/u.test(hostname)) {
+    throw source.failure('hostname', 'hostname must be one host name or address. A port goes in port, a URL in url.');
+  }
+  if (username === undefined) throw source.failure('username', 'source needs username. Add the role to connect as.');
+  const certPath = address['ssl.root-cert'];
+  const sslMode = address['ssl.mode'] ?? (isLoopback(hostname) ? 'disable' : 'verify-full');
+  if (certPath !== undefined && sslMode === 'disable') {
+    source.warn('ssl.root-cert', 'ssl.root-cert has no effect while ssl.mode is disable. Set it to verify-full.');
+  }
+  return {
+    hostname,
+    port: address.port ?? 5432,
+    database,
+    username,
+    password: address.password || null,
+    sslMode,
+    // `system` is libpq's word for the roots that are trusted anyway.
+    sslRootCert: certPath === undefined || certPath === 'system' ? null : readRoots(certPath, source),
+  };
+}
+
+function unbracket(hostname: string): string {
+  return hostname.replace(/^\[(.*)\]$/, '$1');
+}
+
+function readRoots(given: string, source: Source): string {
+  const key = source.values['ssl.root-cert'] === undefined ? 'url' : 'ssl.root-cert';
+  if (given.includes('-----BEGIN')) throw source.failure(key, 'ssl.root-cert is a path. Put this text in a file.');
+  const path = given.startsWith('~/')
+    ? resolve(homedir(), given.slice(2))
+    : resolve(dirname(source.reading.file), given);
+  const fail = (reason: string): Failure =>
+    source.failure(key, `cannot use ${path} as ssl.root-cert: ${reason}. Name a PEM file of root certificates.`);
+  const pem = readText(path, fail, MAX_CERT_BYTES);
+  if (!pem.includes('-----BEGIN CERTIFICATE-----')) throw fail('it holds no certificate in PEM form');
+  return pem;
+}

@@ -1,0 +1,81 @@
+import { z } from 'zod';
+import { autoOrFlag, choice, duration, integer, list, matching, nested, text, verbatim } from './values.js';
+
+export const sslMode = choice('disable', 'allow', 'prefer', 'require', 'verify-ca', 'verify-full');
+
+/** The keys of each section of `pipeline.yaml` that take effect. */
+export const KEYS = {
+  top: z.object({
+    pipeline: nested,
+    source: nested,
+    subscriptions: nested,
+    sink: nested,
+  }),
+  pipeline: z.object({
+    name: matching(/^[\w-]{3,40}$/, '3 to 40 letters, digits, - and _, such as my-shop').default('pgwake'),
+    'batch.linger': duration(60).default(200),
+  }),
+  source: z.object({
+    type: choice('postgres', 'postgresql', 'postgres-cdc').optional(),
+    url: text.optional(),
+    hostname: text.optional(),
+    port: integer(1, 65535).optional(),
+    username: text.optional(),
+    password: verbatim.optional(),
+    'database-name': text.optional(),
+    'ssl.mode': sslMode.optional(),
+    'ssl.root-cert': text.optional(),
+    tables: list.optional(),
+    'schema-name': list.optional(),
+    'table-name': list.optional(),
+    'tables.exclude': list.default([]),
+    'columns.exclude': list.default([]),
+    // Leaves room for `_dev` and the publications' suffixes within PostgreSQL's 63 bytes.
+    'slot.name': matching(/^[\w-]{1,50}$/, 'at most 50 letters, digits, - and _').optional(),
+    'ddl.log.table': text.default('audit.ddl_log'),
+    'publication.all-tables': autoOrFlag.default('auto'),
+    // Every event has all its metadata, so there is nothing to ask for.
+    'metadata.list': list.optional(),
+  }),
+  subscription: z.object({
+    name: matching(/^[\w-]+$/, 'made of letters, digits, - and _'),
+    tables: list.optional(),
+    events: list.optional(),
+  }),
+};
+
+export type SectionName = keyof typeof KEYS;
+
+/** Flink CDC's keys that tune machinery we do not have. Each gets a warning. */
+export const FLINK_ONLY: Partial<Record<SectionName, string[]>> = {
+  pipeline: [
+    'parallelism',
+    'local-time-zone',
+    'execution.runtime-mode',
+    'operator.uid.prefix',
+    'schema.operator.uid',
+    'schema-operator.rpc-timeout',
+  ],
+  source: [
+    'name',
+    'parallelism',
+    'decoding.plugin.name',
+    'server-time-zone',
+    'connect.timeout',
+    'connect.max-retries',
+    'connection.pool.size',
+    'heartbeat.interval',
+    'heartbeat.interval.ms',
+    'chunk-meta.group.size',
+    'chunk-key.even-distribution.factor.lower-bound',
+    'chunk-key.even-distribution.factor.upper-bound',
+    'scan.snapshot.fetch.size',
+    'scan.incremental.snapshot.enabled',
+    'scan.incremental.snapshot.backfill.skip',
+    'scan.incremental.snapshot.chunk.key-column',
+    'scan.incremental.snapshot.unbounded-chunk-first.enabled',
+    'scan.incremental.close-idle-reader.enabled',
+    'scan.newly-added-table.enabled',
+    'scan.lsn-commit.checkpoints-num-delay',
+  ],
+};

@@ -1,0 +1,64 @@
+import { Failure } from '../failure.js';
+import { readConnection } from './connection.js';
+import { readDocument } from './document.js';
+import type { Environment } from './environment.js';
+import { MAX_FILE_BYTES, readText } from './file.js';
+import { slotName } from './names.js';
+import type { Config, Pipeline } from './pipeline.js';
+import { type Reading, Section } from './section.js';
+import { readSelection } from './selection.js';
+import { readSubscriptions } from './subscriptions.js';
+import { readAddress } from './url.js';
+
+export { isLoopback } from './connection.js';
+
+export interface LoadOptions {
+  /** Where `${NAME}` is looked up. Default: this process's environment. */
+  env?: Environment;
+  /** Added to the slot's name; at most four characters. */
+  slotSuffix?: string;
+}
+
+export interface LoadedConfig {
+  config: Config;
+  /** Each starts with the file and line. */
+  warnings: string[];
+}
+
+/** Reads and checks a pipeline file. Throws an `input` failure with the line and the fix. */
+export function loadConfig(file: string, options: LoadOptions = {}): LoadedConfig {
+  const text = readText(file, (reason) => unreadable(file, reason));
+  return parseConfig(text, file, options);
+}
+
+/** As `loadConfig`. `file` is named in errors, and `ssl.root-cert` is relative to it. */
+export function parseConfig(text: string, file: string, options: LoadOptions = {}): LoadedConfig {
+  if (Buffer.byteLength(text) > MAX_FILE_BYTES) {
+    throw unreadable(file, `it is over the limit of ${MAX_FILE_BYTES / 1024} KiB`);
+  }
+  const reading: Reading = { file, env: options.env ?? process.env, warnings: [] };
+  const top = new Section('top', readDocument(text, file), reading);
+  if (!top.child('source')) throw top.failure('source', 'there is no source. Add one, with the database and tables.');
+  if (top.child('sink')) top.warn('sink', 'nothing is delivered to a Flink sink. Use subscriptions instead.');
+
+  const settings = new Section('pipeline', top.child('pipeline'), reading).values;
+  const source = new Section('source', top.child('source'), reading);
+  const address = readAddress(source);
+  const selection = readSelection(source, address['database-name']);
+  const { name } = settings;
+  const { database } = selection;
+  const pipeline: Pipeline = {
+    name,
+    file,
+    ...selection,
+    slot: slotName(source.values['slot.name'] ?? name) + (options.slotSuffix ?? ''),
+    lingerMs: settings['batch.linger'],
+    allTables: source.values['publication.all-tables'],
+    subscriptions: readSubscriptions(top.child('subscriptions'), { name, database }, reading),
+  };
+  return { config: { pipeline, connection: readConnection(source, address, database) }, warnings: reading.warnings };
+}
+
+function unreadable(file: string, reason: string): Failure {
+  return new Failure('input', `${file}: cannot be read, since ${reason}. Name your pipeline file with --config.`);
+}

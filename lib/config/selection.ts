@@ -1,0 +1,80 @@
+import { failureAt } from './file.js';
+import type { SectionName } from './keys.js';
+import { compileName } from './pattern-regex.js';
+import {
+  type ColumnPattern,
+  joinTablePattern,
+  type PatternOrigin,
+  parseColumnPattern,
+  parseTablePattern,
+  type TablePattern,
+} from './patterns.js';
+import type { Pipeline } from './pipeline.js';
+import type { Section, SectionKey } from './section.js';
+import type { Source } from './url.js';
+import type { Item } from './values.js';
+
+export type Selection = Pick<Pipeline, 'database' | 'tables' | 'excludedTables' | 'excludedColumns' | 'ddlLog'>;
+
+/** Which database, tables and columns `source` asks for. `named` is from `database-name` or `url`. */
+export function readSelection(source: Source, named: string | undefined): Selection {
+  const database = named ?? databaseFromTables(source);
+  return {
+    database,
+    tables: readTables(source, database),
+    excludedTables: readPatterns(source, 'tables.exclude', parseTablePattern, database),
+    excludedColumns: readPatterns(source, 'columns.exclude', parseColumnPattern, database),
+    ddlLog: readDdlLog(source, database),
+  };
+}
+
+/** Parses the items of a `list` key, and refuses any that names another database. */
+export function readPatterns<N extends SectionName, P extends TablePattern | ColumnPattern>(
+  section: Section<N>,
+  key: SectionKey<N>,
+  parse: (text: string, origin: PatternOrigin) => P,
+  database: string | undefined,
+): P[] {
+  return ((section.values[key] ?? []) as Item[]).map(({ text, index }) => {
+    const line = section.line(key, index);
+    const pattern = section.at(line, () => parse(text, { line, database }));
+    if (database === undefined || !pattern.database || compileName(pattern.database).test(database)) return pattern;
+    throw failureAt(
+      section.reading.file,
+      line,
+      `the first part of ${text} is read as a database, but this pipeline reads ${database}. ` +
+        'Remove that part, or put a comma between two names.',
+    );
+  });
+}
+
+function databaseFromTables(source: Source): string {
+  const patterns = readPatterns(source, 'tables', parseTablePattern, undefined);
+  const database = patterns.find((pattern) => pattern.database?.literal)?.database?.literal;
+  if (!database) throw source.failure('database-name', 'source needs database-name. Add the database to read.');
+  return database;
+}
+
+function readTables(source: Source, database: string): TablePattern[] {
+  const { tables, 'schema-name': schemas, 'table-name': names } = source.values;
+  if (tables && (schemas || names)) {
+    const key = schemas ? 'schema-name' : 'table-name';
+    throw source.failure(key, `${key} cannot go with tables. Write schema.table in tables, and remove ${key}.`);
+  }
+  if (schemas && !names) throw source.failure('schema-name', "schema-name needs table-name. Add it; '*' means all.");
+  const line = source.line('table-name');
+  const patterns = schemas
+    ? source.at(line, () =>
+        schemas.flatMap((schema) => (names ?? []).map((name) => joinTablePattern(schema.text, name.text, { line }))),
+      )
+    : readPatterns(source, names ? 'table-name' : 'tables', parseTablePattern, database);
+  if (patterns.length > 0) return patterns;
+  throw source.failure('tables', 'source names no tables. Add some, such as "tables: public.orders" or public.*');
+}
+
+function readDdlLog(source: Source, database: string): Pipeline['ddlLog'] {
+  const line = source.line('ddl.log.table');
+  const pattern = source.at(line, () => parseTablePattern(source.values['ddl.log.table']));
+  if (pattern.literal && (!pattern.database || pattern.database.literal === database)) return pattern.literal;
+  throw source.failure('ddl.log.table', `ddl.log.table must name one table of ${database}, such as audit.ddl_log.`);
+}

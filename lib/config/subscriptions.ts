@@ -1,0 +1,60 @@
+import { EVENT_FAMILIES, type EventType } from '../protocol/events.js';
+import type { Value } from './document.js';
+import { MAX_QUEUE_NAME, resourceNames } from './names.js';
+import { nearest } from './nearest.js';
+import { parseTablePattern } from './patterns.js';
+import type { Pipeline, Subscription } from './pipeline.js';
+import { type Reading, Section } from './section.js';
+import { readPatterns } from './selection.js';
+
+const ALL_EVENTS: readonly EventType[] = Object.values(EVENT_FAMILIES).flat();
+const EVENT_WORDS = new Map<string, readonly EventType[]>([
+  ...Object.entries(EVENT_FAMILIES),
+  ...ALL_EVENTS.map((type): [string, EventType[]] => [type, [type]]),
+  ['all', ALL_EVENTS],
+]);
+
+type Owner = Pick<Pipeline, 'name' | 'database'>;
+
+export function readSubscriptions(value: Value | undefined, owner: Owner, reading: Reading): Subscription[] {
+  // A lone subscription may lack its dash.
+  const items = !value ? [] : Array.isArray(value.content) ? value.content : [value];
+  if (items.length === 0) return [{ name: 'default', tables: null, events: [...ALL_EVENTS] }];
+  const taken = new Map<string, number>();
+  return items.map((item): Subscription => {
+    const section = new Section('subscription', item, reading);
+    claimName(section, owner, taken);
+    const tables = section.values.tables ? readPatterns(section, 'tables', parseTablePattern, owner.database) : null;
+    if (tables?.length === 0) throw section.failure('tables', 'tables is empty. Name some, or remove it to get all.');
+    return { name: section.values.name, tables, events: readEvents(section) };
+  });
+}
+
+function claimName(section: Section<'subscription'>, owner: Owner, taken: Map<string, number>): void {
+  const { name } = section.values;
+  const folded = name.toLowerCase();
+  if (folded === 'wal') throw section.failure('name', `"${name}" names the pipeline's own queue. Choose another name.`);
+  const earlier = taken.get(folded);
+  if (earlier) throw section.failure('name', `line ${earlier} already has a subscription "${name}". Rename one.`);
+  const excess = resourceNames(owner.name).subscriptionQueue(name).length - MAX_QUEUE_NAME;
+  if (excess > 0) {
+    const room = name.length - excess;
+    throw section.failure('name', `this name is too long for an SQS queue. Use at most ${room} characters.`);
+  }
+  taken.set(folded, section.line('name'));
+}
+
+function readEvents(section: Section<'subscription'>): EventType[] {
+  const { events } = section.values;
+  if (!events) return [...ALL_EVENTS];
+  if (events.length === 0) throw section.failure('events', 'events is empty. Name some, or remove it to get all.');
+  const wanted = events.flatMap(({ text, index }) => {
+    const types = EVENT_WORDS.get(text.toLowerCase().replaceAll('-', '_'));
+    if (types) return types;
+    const word = /^[\w -]{0,40}/.exec(text)?.[0] ?? '';
+    const near = nearest(word, EVENT_WORDS.keys());
+    const fix = near ? `Did you mean ${near}?` : `Choose from ${[...EVENT_WORDS.keys()].join(', ')}.`;
+    throw section.failure('events', `"${word}" is not an event type or family. ${fix}`, index);
+  });
+  return ALL_EVENTS.filter((type) => wanted.includes(type));
+}
