@@ -1,9 +1,12 @@
+import { spawn } from 'node:child_process';
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
+import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
 import { startPostgres } from '../../lib/local/postgres.js';
 import { createDatabase } from '../support/postgres.js';
+import { until } from '../support/until.js';
 
 test('the server decodes logically, speaks UTF-8 and listens on loopback only', async () => {
   const db = await createDatabase();
@@ -52,4 +55,17 @@ test('a bad setting is reported in the words of the server', async () => {
 
 test('a folder with no PostgreSQL is reported with the fix', async () => {
   await expect(startPostgres({ binDir: 'docs' })).rejects.toThrow(/Cannot run PostgreSQL from .*PGWAKE_PG_BIN/);
+});
+
+test('a server does not outlive a process that is killed', async () => {
+  const script = `
+    import { startPostgres } from './dist/lib/local/postgres.js';
+    console.log(JSON.stringify(await startPostgres()));
+    process.kill(process.pid, 'SIGKILL');`;
+  const owner = spawn(process.execPath, ['--input-type=module', '-e', script], {
+    stdio: ['ignore', 'pipe', 'inherit'],
+  });
+  const { port, directory } = JSON.parse(await text(owner.stdout));
+  await until('its files to go', () => !fs.existsSync(path.dirname(directory)));
+  await expect(createDatabase({ port })).rejects.toThrow('ECONNREFUSED');
 });

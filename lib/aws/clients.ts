@@ -1,0 +1,72 @@
+import { isIPv4 } from 'node:net';
+import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import { S3Client } from '@aws-sdk/client-s3';
+import { SQSClient } from '@aws-sdk/client-sqs';
+import { Failure } from '../failure.js';
+
+export interface Clients {
+  sqs: SQSClient;
+  dynamodb: DynamoDBClient;
+  s3: S3Client;
+  /** The emulator's URL, or undefined for AWS itself. */
+  endpoint: string | undefined;
+  /** Closes the connections. */
+  destroy(): void;
+}
+
+/** Left alone the SDK waits for ever. A long poll must be shorter than these timeouts. */
+const PATIENCE = {
+  maxAttempts: 5,
+  retryMode: 'standard',
+  requestHandler: {
+    connectionTimeout: 3_000,
+    requestTimeout: 10_000,
+    throwOnRequestTimeout: true,
+    // The request timeout ends with the reply's headers. This one covers a body that stalls.
+    socketTimeout: 10_000,
+  },
+};
+
+/** Clients for the account of the environment, or for an emulator of all three services at `endpoint`. */
+export function createClients(endpoint?: string): Clients {
+  const isLocal = endpoint !== undefined;
+  // The SDK's notice about Node 20 would open the output of every local run.
+  if (isLocal) process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
+  const settings = isLocal ? { ...PATIENCE, ...emulatorSettings(endpoint) } : PATIENCE;
+  const sqs = new SQSClient({ ...settings, useQueueUrlAsEndpoint: false });
+  const dynamodb = new DynamoDBClient(settings);
+  const s3 = new S3Client({ ...settings, forcePathStyle: isLocal });
+  return {
+    sqs,
+    dynamodb,
+    s3,
+    endpoint,
+    destroy(): void {
+      for (const client of [sqs, dynamodb, s3]) client.destroy();
+    },
+  };
+}
+
+/** All that a profile or instance metadata could otherwise decide about where a request goes and who signs it. */
+function emulatorSettings(endpoint: string): object {
+  requireLoopback(endpoint);
+  return {
+    endpoint,
+    region: 'us-east-1',
+    credentials: { accessKeyId: 'local', secretAccessKey: 'local' },
+    defaultsMode: 'standard',
+    useFipsEndpoint: false,
+    useDualstackEndpoint: false,
+  };
+}
+
+function requireLoopback(endpoint: string): void {
+  const url = URL.canParse(endpoint) ? new URL(endpoint) : undefined;
+  const fix = 'Give the URL of an emulator on this machine, such as http://127.0.0.1:4566.';
+  if (url?.protocol !== 'http:' && url?.protocol !== 'https:') {
+    throw new Failure('input', `The endpoint is not an http or https URL. ${fix}`);
+  }
+  const host = url.hostname;
+  if (host === 'localhost' || host === '[::1]' || (isIPv4(host) && host.startsWith('127.'))) return;
+  throw new Failure('input', `The endpoint's host ${host} is not on loopback. ${fix}`);
+}

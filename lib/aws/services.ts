@@ -1,0 +1,56 @@
+import { ChangeMessageVisibilityCommand } from '@aws-sdk/client-sqs';
+import { Failure } from '../failure.js';
+import type { Overflow, Queue, Store } from '../protocol/services.js';
+import type { Clients } from './clients.js';
+import { s3Overflow } from './overflow.js';
+import { sqsQueue } from './queue.js';
+import { dynamoStore } from './store.js';
+
+export { type Clients, createClients } from './clients.js';
+
+/** Where one pipeline's state and messages live. */
+export interface Resources {
+  table: string;
+  bucket: string;
+  walQueueUrl: string;
+  /** By subscription name. */
+  subscriptionQueueUrls: Record<string, string>;
+}
+
+export interface Services {
+  store: Store;
+  overflow: Overflow;
+  walQueue: Queue;
+  queueOf(subscription: string): Queue;
+  /** Brings a received message of the WAL queue back after `seconds`, instead of the queue's visibility timeout. */
+  retrySoon(receiptHandle: string, seconds: number): Promise<void>;
+}
+
+export function connectServices(clients: Clients, resources: Resources): Services {
+  const queues = new Map(
+    Object.entries(resources.subscriptionQueueUrls).map(([name, url]) => [name, sqsQueue(clients.sqs, url)]),
+  );
+  return {
+    store: dynamoStore(clients.dynamodb, resources.table),
+    overflow: s3Overflow(clients.s3, resources.bucket),
+    walQueue: sqsQueue(clients.sqs, resources.walQueueUrl),
+
+    queueOf(subscription: string): Queue {
+      const queue = queues.get(subscription);
+      if (queue) return queue;
+      // During a deployment, the reader and the processor can briefly disagree about the subscriptions.
+      const fix = 'If this outlasts a deployment, deploy again.';
+      throw new Failure('transient', `Subscription "${subscription}" has no queue. ${fix}`);
+    },
+
+    async retrySoon(receiptHandle: string, seconds: number): Promise<void> {
+      await clients.sqs.send(
+        new ChangeMessageVisibilityCommand({
+          QueueUrl: resources.walQueueUrl,
+          ReceiptHandle: receiptHandle,
+          VisibilityTimeout: seconds,
+        }),
+      );
+    },
+  };
+}

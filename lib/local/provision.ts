@@ -1,0 +1,107 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { CreateTableCommand, DescribeTableCommand } from '@aws-sdk/client-dynamodb';
+import { CreateBucketCommand, HeadBucketCommand } from '@aws-sdk/client-s3';
+import { CreateQueueCommand, GetQueueUrlCommand } from '@aws-sdk/client-sqs';
+import { unless } from '../aws/errors.js';
+import type { Clients, Resources } from '../aws/services.js';
+import { resourceNames } from '../config/names.js';
+import { Failure, messageOf } from '../failure.js';
+
+/** `find` and `create` give what `Resources` calls it by: a queue's URL, or else the name. */
+interface Resource {
+  description: string;
+  find(): Promise<string | undefined>;
+  create(): Promise<string | undefined>;
+}
+
+/** Finds the pipeline's queues, table and bucket, and creates those that are missing. */
+export function provision(clients: Clients, pipelineName: string, subscriptionNames: string[]): Promise<Resources> {
+  return gather(clients, pipelineName, subscriptionNames, async (each) => (await each.find()) ?? each.create());
+}
+
+/** Finds the pipeline's queues, table and bucket, and creates nothing. */
+export function findResources(clients: Clients, pipelineName: string, subscriptionNames: string[]): Promise<Resources> {
+  return gather(clients, pipelineName, subscriptionNames, (each) => each.find());
+}
+
+async function gather(
+  clients: Clients,
+  pipelineName: string,
+  subscriptionNames: string[],
+  obtain: (resource: Resource) => Promise<string | undefined>,
+): Promise<Resources> {
+  const place = clients.endpoint ?? 'AWS';
+
+  async function need(resource: Resource): Promise<string> {
+    const found = await obtain(resource).catch((cause: unknown) => {
+      const fix = 'Check that SQS, DynamoDB and S3 all answer there.';
+      throw new Failure('input', `Cannot reach ${resource.description} at ${place} (${messageOf(cause)}). ${fix}`, {
+        cause,
+      });
+    });
+    if (found !== undefined) return found;
+    const fix = clients.endpoint ? `Run "pgwake dev --endpoint ${place}" to create it.` : 'Deploy the pipeline first.';
+    throw new Failure('input', `There is no ${resource.description} at ${place}. ${fix}`);
+  }
+
+  const names = resourceNames(pipelineName);
+  const resources: Resources = {
+    walQueueUrl: await need(queue(clients, names.walQueue)),
+    table: await need(table(clients, names.table)),
+    bucket: await need(bucket(clients, names.bucket)),
+    subscriptionQueueUrls: {},
+  };
+  for (const name of subscriptionNames) {
+    resources.subscriptionQueueUrls[name] = await need(queue(clients, names.subscriptionQueue(name)));
+  }
+  return resources;
+}
+
+function queue({ sqs }: Clients, QueueName: string): Resource {
+  const Attributes = {
+    FifoQueue: 'true',
+    DeduplicationScope: 'messageGroup',
+    FifoThroughputLimit: 'perMessageGroupId',
+  };
+  return {
+    description: `queue ${QueueName}`,
+    find: async () => (await unless(['QueueDoesNotExist'], sqs.send(new GetQueueUrlCommand({ QueueName }))))?.QueueUrl,
+    create: async () => (await sqs.send(new CreateQueueCommand({ QueueName, Attributes }))).QueueUrl,
+  };
+}
+
+function table({ dynamodb }: Clients, TableName: string): Resource {
+  async function find(): Promise<string | undefined> {
+    for (;;) {
+      const found = await unless(['ResourceNotFoundException'], dynamodb.send(new DescribeTableCommand({ TableName })));
+      if (found?.Table?.TableStatus !== 'CREATING') return found && TableName;
+      await sleep(20);
+    }
+  }
+
+  async function create(): Promise<string | undefined> {
+    const command = new CreateTableCommand({
+      TableName,
+      BillingMode: 'PAY_PER_REQUEST',
+      KeySchema: [{ AttributeName: 'pk', KeyType: 'HASH' }],
+      AttributeDefinitions: [{ AttributeName: 'pk', AttributeType: 'S' }],
+    });
+    // A retry after a lost reply finds the table that its first attempt made.
+    await unless(['ResourceInUseException'], dynamodb.send(command));
+    return find();
+  }
+
+  return { description: `table ${TableName}`, find, create };
+}
+
+function bucket({ s3 }: Clients, Bucket: string): Resource {
+  return {
+    description: `bucket ${Bucket}`,
+    find: async () =>
+      (await unless(['NotFound', 'NoSuchBucket'], s3.send(new HeadBucketCommand({ Bucket })))) && Bucket,
+    async create(): Promise<string> {
+      await unless(['BucketAlreadyOwnedByYou'], s3.send(new CreateBucketCommand({ Bucket })));
+      return Bucket;
+    },
+  };
+}

@@ -1,0 +1,56 @@
+import { randomBytes } from 'node:crypto';
+import { ReceiveMessageCommand } from '@aws-sdk/client-sqs';
+import { expect, test } from 'vitest';
+import { connectServices, createClients } from '../../lib/aws/services.js';
+import { provision } from '../../lib/local/provision.js';
+import { failOnce, startCloud } from '../support/cloud.js';
+
+async function open() {
+  const cloud = await startCloud();
+  const resources = await provision(cloud.direct, 'shop', ['all']);
+  async function receive(QueueUrl: string | undefined) {
+    const command = new ReceiveMessageCommand({ QueueUrl, MessageAttributeNames: ['All'], VisibilityTimeout: 600 });
+    return (await cloud.direct.sqs.send(command)).Messages?.[0];
+  }
+  return { cloud, resources, receive, services: connectServices(cloud.clients, resources) };
+}
+
+test('a send survives a refusal, and its attributes are typed', async () => {
+  const { cloud, resources, receive, services } = await open();
+  cloud.fault = failOnce('SendMessage', 'refuse');
+  await services.queueOf('all').send({ body: 'b', group: 'g', deduplicationId: '1', attributes: { s: 'x', n: 3 } });
+  expect(await receive(resources.subscriptionQueueUrls.all)).toMatchObject({
+    Body: 'b',
+    MessageAttributes: { s: { DataType: 'String', StringValue: 'x' }, n: { DataType: 'Number', StringValue: '3' } },
+  });
+  expect(() => services.queueOf('other')).toThrow('Subscription "other" has no queue');
+});
+
+test('a WAL message can be brought back before its visibility timeout', async () => {
+  const { resources, receive, services } = await open();
+  await services.walQueue.send({ body: 'b', group: 'g', deduplicationId: '1' });
+  const first = await receive(resources.walQueueUrl);
+  expect(await receive(resources.walQueueUrl)).toBeUndefined();
+  await services.retrySoon(first?.ReceiptHandle ?? '', 0);
+  expect(await receive(resources.walQueueUrl)).toMatchObject({ Body: 'b' });
+});
+
+test.each([10, 3_000_000, 20_000_000])('an object of %i bytes comes back as it went', async (size) => {
+  const { cloud, services } = await open();
+  const body = randomBytes(size);
+  expect(await services.overflow.get('a/b')).toBeUndefined();
+  cloud.fault = failOnce('S3.PUT', 'lose-reply');
+  await services.overflow.put('a/b', body);
+  expect(body.equals((await services.overflow.get('a/b')) ?? Buffer.of())).toBe(true);
+});
+
+test.each(['https://emulator.invalid', 'http://127.0.0.1.invalid', 'localhost:4566', ''])(
+  'the endpoint "%s" is refused before any client exists',
+  (endpoint) => expect(() => createClients(endpoint)).toThrow(/emulator on this machine/),
+);
+
+test.each(['http://localhost:4566', 'http://127.0.0.1:4566', 'http://[::1]:4566'])(
+  'the endpoint %s gets dummy credentials',
+  async (endpoint) =>
+    expect(await createClients(endpoint).s3.config.credentials()).toMatchObject({ accessKeyId: 'local' }),
+);
