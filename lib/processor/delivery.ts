@@ -23,8 +23,8 @@ const TAIL = ']}';
 const POINTER_TAG = 'software.amazon.payloadoffloading.PayloadS3Pointer';
 
 /**
- * SQS remembers an id for 5 minutes from its own sending, so a late retry could lose its first messages to
- * deduplication and not its last, or the reverse. New ids every 4 minutes make that all or none.
+ * SQS forgets each id 5 minutes after its sending, so a late retry could repeat its first messages and have its last
+ * ones dropped. With new ids every 4 minutes, no id is used again once SQS may have forgotten it.
  */
 const SPAN_MS = 4 * 60_000;
 

@@ -1,0 +1,118 @@
+import { setImmediate as turn } from 'node:timers/promises';
+import type { Context, SQSEvent, SQSRecord } from 'aws-lambda';
+import { expect, test, vi } from 'vitest';
+import { processorHandler } from '../../lib/processor/handler.js';
+import type { Received } from '../../lib/processor/invocation.js';
+import type { Store } from '../../lib/protocol/services.js';
+import { MemoryOverflow } from '../support/memory-overflow.js';
+
+const fake = vi.hoisted(() => ({ made: 0, take: async (_: Received): Promise<void> => {} }));
+
+vi.mock('../../lib/processor/processor.js', () => ({
+  Processor: class {
+    take = (message: Received) => fake.take(message);
+    constructor() {
+      fake.made++;
+    }
+  },
+}));
+
+const TEN = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9];
+const failuresFrom = (first: number) => ({
+  batchItemFailures: TEN.slice(first).map((n) => ({ itemIdentifier: `m${n}` })),
+});
+
+/** The emulator never hands out two messages of one group, as Lambda does. */
+function tenMessages(receiveCount: number): SQSEvent {
+  const attributes = {
+    ApproximateReceiveCount: String(receiveCount),
+    ApproximateFirstReceiveTimestamp: '1704182400000',
+  };
+  return {
+    Records: TEN.map(
+      (n) => ({ messageId: `m${n}`, receiptHandle: `r${n}`, body: `row ${n}`, attributes }) as SQSRecord,
+    ),
+  };
+}
+
+function setUp({ failAt = -1, timeLeft = 60_000, each = 0 } = {}) {
+  const taken: Received[] = [];
+  fake.made = 0;
+  fake.take = async (message) => {
+    const before = taken.length;
+    await turn();
+    expect(taken, 'one message at a time').toHaveLength(before);
+    taken.push(message);
+    timeLeft -= each;
+    if (before === failAt) throw new Error('DynamoDB is down');
+  };
+  const log = { debug: vi.fn(), info: vi.fn(), warn: vi.fn(), error: vi.fn() };
+  const telemetry = { log, meter: { count: vi.fn(), gauge: vi.fn() }, flush: vi.fn() };
+  const retrySoon = vi.fn(async (_handle: string, _seconds: number) => {});
+  const handler = processorHandler(
+    { store: {} as Store, overflow: new MemoryOverflow(), queueOf: vi.fn(), retrySoon },
+    telemetry,
+  );
+  const invoke = (event = tenMessages(1)) => handler(event, { getRemainingTimeInMillis: () => timeLeft } as Context);
+  return { taken, retrySoon, invoke, ...telemetry };
+}
+
+test('ten good messages are taken in order, and none goes back', async () => {
+  const { invoke, taken, retrySoon } = setUp();
+  expect(await invoke(tenMessages(2))).toEqual({ batchItemFailures: [] });
+  expect(taken).toEqual(TEN.map((n) => ({ body: `row ${n}`, firstReceivedAt: 1704182400000, receiveCount: 2 })));
+  expect(retrySoon).not.toHaveBeenCalled();
+});
+
+test.each([0, 4, 9])('when message %i fails, it and all after it go back untried', async (failAt) => {
+  const { invoke, taken, retrySoon } = setUp({ failAt });
+  expect(await invoke()).toEqual(failuresFrom(failAt));
+  expect(taken).toHaveLength(failAt + 1);
+  expect(retrySoon.mock.calls).toEqual(TEN.slice(failAt).map((n) => [`r${n}`, 1]));
+});
+
+test('a failure is counted and logged without the body', async () => {
+  const { invoke, log, meter } = setUp({ failAt: 3 });
+  await invoke();
+  expect(meter.count.mock.calls).toEqual([['ProcessorErrors', 1]]);
+  expect(log.error.mock.calls).toEqual([['DynamoDB is down', { messageId: 'm3', receiveCount: 1 }]]);
+});
+
+test.each([
+  [2, 2],
+  [5, 16],
+  [6, 30],
+  [5000, 30],
+])('after receipt number %i the retry waits %i s', async (receiveCount, seconds) => {
+  const { invoke, retrySoon } = setUp({ failAt: 9 });
+  await invoke(tenMessages(receiveCount));
+  expect(retrySoon.mock.calls).toEqual([['r9', seconds]]);
+});
+
+test('the answer stands when a visibility timeout cannot be changed', async () => {
+  const { invoke, retrySoon, log } = setUp({ failAt: 7 });
+  retrySoon.mockRejectedValueOnce(new Error('throttled'));
+  expect(await invoke()).toEqual(failuresFrom(7));
+  expect(retrySoon).toHaveBeenCalledTimes(3);
+  expect(log.warn).toHaveBeenCalledOnce();
+});
+
+test('messages that might not finish before the deadline go back, which is no error', async () => {
+  const { invoke, retrySoon, meter } = setUp({ timeLeft: 60_000, each: 14_000 });
+  expect(await invoke()).toEqual(failuresFrom(3));
+  expect(retrySoon).toHaveBeenCalledTimes(7);
+  expect(meter.count).not.toHaveBeenCalled();
+});
+
+test('the first message is tried however little time there is', async () => {
+  expect(await setUp({ timeLeft: 1 }).invoke()).toEqual(failuresFrom(1));
+});
+
+test('one processor serves every invocation, and telemetry is flushed however each ends', async () => {
+  const { invoke, flush } = setUp({ failAt: 0 });
+  await invoke();
+  await invoke();
+  await expect(invoke({} as SQSEvent)).rejects.toThrow();
+  expect(flush).toHaveBeenCalledTimes(3);
+  expect(fake.made).toBe(1);
+});

@@ -1,0 +1,15 @@
+import type { Overflow } from '../../lib/protocol/services.js';
+
+/** A bucket that a test can look into. */
+export class MemoryOverflow implements Overflow {
+  readonly bucket = 'overflow';
+  readonly objects = new Map<string, Uint8Array>();
+
+  async put(key: string, body: Uint8Array): Promise<void> {
+    this.objects.set(key, body);
+  }
+
+  async get(key: string): Promise<Uint8Array | undefined> {
+    return this.objects.get(key);
+  }
+}
