@@ -1,0 +1,23 @@
+# Try it with: PGPASSWORD=... npx pgwake dev --config examples/pipeline.yaml
+pipeline:
+  name: shop
+  batch.linger: 200ms # the most a change waits for company
+
+source:
+  type: postgres
+  hostname: localhost
+  port: 5432
+  username: postgres
+  password: ${PGPASSWORD}
+  database-name: shop
+  tables: public.orders, public.customer_*
+  tables.exclude: public.customer_tmp
+  columns.exclude: public.orders.card_number # never leaves the reader
+  scan.startup.mode: latest-offset
+
+# Each gets a FIFO queue of its own. `pgwake dev` prints the first, or the one that --subscription names.
+subscriptions:
+  - name: everything
+  - name: billing
+    tables: public.orders
+    events: [insert, update]

@@ -1,0 +1,71 @@
+import type { ChangeEvent } from '../../protocol/events.js';
+
+export interface Scene {
+  narration: string;
+  /** Run in order, each text as one query. */
+  sql: string[];
+  /** Given the events so far of this scene, whether its last has come and the next scene may begin. */
+  isOver(events: ChangeEvent[]): boolean;
+}
+
+/** What the database holds before the pipeline starts. */
+export const SHOP = `
+  create table customers (id int primary key, name text not null, email text, card_number text);
+  create table orders (
+    id int primary key,
+    customer_id int not null references customers,
+    status text not null default 'placed',
+    amount numeric(10, 2) not null,
+    items text[] not null
+  );
+  alter table orders replica identity full;
+  create table carts (customer_id int primary key, items text[] not null);
+`;
+
+/** The keys of `source` that say what is captured. */
+export const CAPTURE = {
+  tables: 'public.*',
+  'columns.exclude': 'public.customers.card_number',
+  'scan.startup.mode': 'latest-offset',
+};
+
+/** The first scene is narrated before the pipeline starts, and owns the events that starting gives. */
+export const SCENES: Scene[] = [
+  {
+    narration: 'A shop has three tables. Each is announced, with its columns, before any of its rows.',
+    sql: [],
+    isOver: (events) => events.filter(({ type }) => type === 'create_table').length === 3,
+  },
+  {
+    narration: 'Ada signs up and fills a cart. Her card number is an excluded column, so no queue ever holds it.',
+    sql: [
+      "insert into customers values (1, 'Ada', 'ada@example.com', '4111111111111111')",
+      "insert into carts values (1, '{teapot,cups}')",
+    ],
+    isOver: after('insert', 'public.carts'),
+  },
+  {
+    narration: 'She checks out: one transaction, two tables, in order. The amount is a string, so it stays exact.',
+    sql: [
+      `begin;
+       insert into orders (id, customer_id, amount, items) values (1001, 1, 42.50, '{teapot,cups}');
+       delete from carts where customer_id = 1;
+       commit`,
+    ],
+    isOver: after('delete', 'public.carts'),
+  },
+  {
+    narration: 'A slip is rolled back and gives no event. Then the order ships; its table keeps old values.',
+    sql: ['begin; update orders set amount = 0; rollback', "update orders set status = 'shipped' where id = 1001"],
+    isOver: after('update', 'public.orders'),
+  },
+  {
+    narration: 'At night the carts are emptied.',
+    sql: ['truncate carts'],
+    isOver: after('truncate', 'public.carts'),
+  },
+];
+
+function after(type: ChangeEvent['type'], table: string): Scene['isOver'] {
+  return (events) => events.some((event) => event.type === type && event.table === table);
+}

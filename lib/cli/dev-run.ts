@@ -1,0 +1,74 @@
+import type { Config } from '../config/pipeline.js';
+import { Failure, messageOf } from '../failure.js';
+import { type LocalCloud, openCloud, whileDeep } from '../local/cloud.js';
+import type { Consumer } from '../local/consumer.js';
+import { runPipeline } from '../local/pipeline.js';
+import { teardown } from '../postgres/teardown.js';
+import { SlotBusy } from '../reader/slot.js';
+import type { Telemetry } from '../telemetry.js';
+import { createPrinter } from './printer.js';
+import { say } from './stderr-log.js';
+
+export interface DevRun {
+  config: Config;
+  /** Undefined for embedded services. */
+  endpoint: string | undefined;
+  /** The subscription to print. Undefined leaves every queue to the user. */
+  printed: string | undefined;
+  telemetry: Telemetry;
+  stop: AbortController;
+}
+
+/** Runs the pipeline until it is stopped. On embedded services nothing of it is left in the database afterwards. */
+export async function runDev({ config, endpoint, printed, telemetry, stop }: DevRun): Promise<void> {
+  const embedded = endpoint === undefined;
+  const printer = createPrinter(process.stdout, stop);
+  const consumers = new Map<string, Consumer>();
+  if (printed !== undefined) {
+    // Nobody else knows where embedded queues are, so what is not printed is thrown away.
+    if (embedded) for (const { name } of config.pipeline.subscriptions) consumers.set(name, async () => {});
+    consumers.set(printed, printer.print);
+  }
+
+  const cloud = await openCloud(config.pipeline, endpoint);
+  let wasReady = false;
+  let failure: unknown;
+  await runPipeline({
+    config,
+    cloud,
+    telemetry,
+    consumers,
+    signal: stop.signal,
+    throttle: embedded && printed !== undefined ? whileDeep(cloud, printed) : undefined,
+    onReady(): void {
+      wasReady = true;
+      if (printed === undefined) tellQueues(config, cloud);
+      say('ready');
+    },
+  }).catch((error: unknown) => {
+    failure = error;
+  });
+
+  // A busy slot, and all that goes with it, is another process's.
+  if (embedded && !(failure instanceof SlotBusy)) {
+    await teardown(config).catch((cause: unknown) => {
+      const leftover = notRemoved(config, cause);
+      if (failure === undefined) failure = leftover;
+      // What kept the pipeline from starting, such as a wrong password, has stopped this too: say it once.
+      else telemetry.log[wasReady ? 'error' : 'debug'](leftover.message);
+    });
+  }
+  await cloud.close();
+  if (failure !== undefined) throw failure;
+  printer.check();
+}
+
+function tellQueues(config: Config, cloud: LocalCloud): void {
+  say(`SQS and S3 answer at ${cloud.endpoint}, to any credentials`);
+  for (const { name } of config.pipeline.subscriptions) say(`queue of ${name}: ${cloud.queueUrl(name)}`);
+}
+
+function notRemoved({ pipeline: { slot } }: Config, cause: unknown): Failure {
+  const fix = `run select pg_drop_replication_slot('${slot}'), or it will hold WAL for ever`;
+  return new Failure('operator', `The slot may be left behind (${messageOf(cause)}): ${fix}.`, { cause });
+}

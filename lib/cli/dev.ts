@@ -1,0 +1,27 @@
+import { loadConfig } from '../config/load.js';
+import { chooseSubscription, guardRemote } from './guards.js';
+import { stopOnSignal } from './signals.js';
+import { stderrTelemetry } from './stderr-log.js';
+
+export interface DevOptions {
+  config: string;
+  verbose?: boolean;
+  subscription?: string;
+  print: boolean;
+  endpoint?: string;
+  allowRemote?: boolean;
+}
+
+export async function dev(options: DevOptions): Promise<void> {
+  const telemetry = stderrTelemetry(options.verbose === true);
+  // A slot of its own, so that it can never take a deployed pipeline's changes.
+  const { config, warnings } = loadConfig(options.config, { env: process.env, slotSuffix: '_dev' });
+  for (const warning of warnings) telemetry.log.warn(warning);
+  guardRemote(config.connection.hostname, options.allowRemote === true);
+  const printed = options.print ? chooseSubscription(config.pipeline, options.subscription) : undefined;
+
+  const stop = stopOnSignal();
+  // The AWS SDK takes a while to load, and a mistake above should not wait for it.
+  const { runDev } = await import('./dev-run.js');
+  await runDev({ config, endpoint: options.endpoint, printed, telemetry, stop });
+}

@@ -1,0 +1,15 @@
+#!/usr/bin/env node
+import { createProgram } from './program.js';
+import { report } from './report.js';
+
+// A closed pipe or a terminal that has hung up must not end the process before it has cleaned up.
+for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+
+const program = createProgram();
+process.exitCode = await program.parseAsync().then(
+  () => 0,
+  (error: unknown) => report(error, program.opts().verbose === true, process.stderr),
+);
+
+// Pending output gets a moment to leave, but a pipe that nobody reads must not hold the process for ever.
+setTimeout(() => process.exit(), 1000).unref();

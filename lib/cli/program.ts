@@ -1,0 +1,38 @@
+import fs from 'node:fs';
+import { Command, Option } from 'commander';
+
+/** The command line's grammar. Each command is imported only when it runs, so that help and mistakes come at once. */
+export function createProgram(): Command {
+  const program = new Command('pgwake')
+    .description('PostgreSQL change data capture to SQS and Lambda')
+    .version(version(), '--version')
+    .option('--config <file>', 'the pipeline file', 'pipeline.yaml')
+    .option('--verbose', 'log in detail, and show the stack of an error')
+    .configureHelp({ showGlobalOptions: true })
+    .exitOverride();
+
+  program
+    .command('demo')
+    .description('play a short story through the whole pipeline, on an embedded PostgreSQL')
+    .option('--keep', 'stay up afterwards, and print a connection string to play with')
+    .action(async (_, command: Command) => (await import('./demo.js')).demo(command.optsWithGlobals()));
+
+  program
+    .command('dev')
+    .description("run the pipeline on this machine, and print one subscription's events")
+    .addOption(new Option('--subscription <name>', 'the one to print (default: the first)').conflicts('print'))
+    .option('--no-print', 'leave every queue to your own consumers')
+    .option('--endpoint <url>', 'use an emulator that is already running, and keep the slot on exit')
+    .option('--allow-remote', 'accept a database that is not on loopback')
+    .action(async (_, command: Command) => (await import('./dev.js')).dev(command.optsWithGlobals()));
+
+  return program;
+}
+
+function version(): string {
+  // This file runs from dist/lib/cli, and from lib/cli under test.
+  const manifest = ['../../package.json', '../../../package.json']
+    .map((candidate) => new URL(candidate, import.meta.url))
+    .find((candidate) => fs.existsSync(candidate));
+  return manifest ? JSON.parse(fs.readFileSync(manifest, 'utf8')).version : 'unknown';
+}

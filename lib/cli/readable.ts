@@ -1,0 +1,75 @@
+import type { Meta, TableSchema } from '../protocol/events.js';
+import { membersOf } from './json-text.js';
+import { type Colour, harmless, type Paint } from './terminal.js';
+
+/** Values as their JSON text, by name. */
+type Members = Map<string, string>;
+
+const COLOURS: Record<string, Colour> = {
+  read: 'blue',
+  insert: 'green',
+  update: 'yellow',
+  delete: 'red',
+  truncate: 'red',
+};
+
+/** What the start of the line shows already, or what only a program wants. */
+const ENVELOPE = ['id', 'type', 'table', 'schema_version', 'meta', 'schema'];
+
+const LONGEST_VALUE = 80;
+
+/** One event, given as JSON text, as a line for a person. A type that has no layout of its own shows its fields. */
+export function readableLine(text: string, paint: Paint): string {
+  const event = membersOf(text);
+  const type = parsed<string>(event, 'type');
+  const table = parsed<string>(event, 'table');
+  if (typeof type !== 'string' || typeof table !== 'string') return harmless(text);
+  return [
+    paint('dim', clock(parsed<Meta>(event, 'meta')?.op_ts)),
+    paint(COLOURS[type] ?? 'magenta', harmless(type).padEnd(12)),
+    paint('bold', harmless(table)),
+    ...details(type, event, paint),
+  ].join('  ');
+}
+
+function details(type: string, event: Members, paint: Paint): string[] {
+  const pair = (name: string, value: string): string => `${paint('dim', `${harmless(name)}=`)}${value}`;
+  const schema = parsed<TableSchema>(event, 'schema');
+  if (type === 'create_table' && schema) return [harmless(layout(schema))];
+  if (!event.has('after')) {
+    return [...event].filter(([name]) => !ENVELOPE.includes(name)).map(([name, value]) => pair(name, brief(value)));
+  }
+  const before = rowOf(event, 'before');
+  const row = rowOf(event, 'after') ?? before ?? rowOf(event, 'key') ?? [];
+  const values = [...row].map(([name, value]) => {
+    const old = before?.get(name) ?? value;
+    return pair(name, old === value ? brief(value) : `${paint('dim', brief(old))} → ${paint('yellow', brief(value))}`);
+  });
+  const unchanged = (parsed<string[]>(event, 'unchanged') ?? []).map((name) => pair(name, paint('dim', '(unchanged)')));
+  return [...values, ...unchanged];
+}
+
+function layout({ columns, primary_key }: TableSchema): string {
+  const key = primary_key.length > 0 ? [`key (${primary_key.join(', ')})`] : [];
+  return [...columns.map(({ name, type }) => `${name} ${type}`), ...key].join(', ');
+}
+
+/** Local time. A snapshot row has none. */
+function clock(epochMs: number | undefined): string {
+  return epochMs ? new Date(epochMs).toTimeString().slice(0, 8) : '--:--:--';
+}
+
+function brief(value: string): string {
+  if (value.length <= LONGEST_VALUE) return harmless(value);
+  const head = value.slice(0, LONGEST_VALUE).replace(/\p{Surrogate}$/u, '');
+  return `${harmless(head)}… (${Buffer.byteLength(value)} bytes)`;
+}
+
+function parsed<T>(event: Members, name: string): T | null {
+  return JSON.parse(event.get(name) ?? 'null');
+}
+
+function rowOf(event: Members, name: string): Members | undefined {
+  const text = event.get(name);
+  return text?.startsWith('{') ? membersOf(text) : undefined;
+}

@@ -1,0 +1,27 @@
+import type { LogFields, Telemetry } from '../telemetry.js';
+import { harmless } from './terminal.js';
+
+/** Writes one line to stderr, where all but the data goes. */
+export function say(text: string): void {
+  process.stderr.write(`pgwake: ${harmless(text)}\n`);
+}
+
+/** Logs for a person at a terminal: warnings and errors, and the rest under `--verbose`. Metrics go nowhere. */
+export function stderrTelemetry(verbose: boolean): Telemetry {
+  const ignore = (): void => {};
+  const logAs =
+    (label: string) =>
+    (message: string, fields: LogFields = {}): void => {
+      const facts = Object.entries(fields).map(([name, value]) => `${name}=${value}`);
+      say(`${label}: ${message}${facts.length > 0 ? ` (${facts.join(', ')})` : ''}`);
+    };
+  return {
+    log: {
+      debug: verbose ? logAs('debug') : ignore,
+      info: verbose ? logAs('info') : ignore,
+      warn: logAs('warning'),
+      error: logAs('error'),
+    },
+    meter: { count: ignore, gauge: ignore },
+  };
+}

@@ -1,0 +1,59 @@
+import type { Config } from '../config/pipeline.js';
+import { processorHandler } from '../processor/handler.js';
+import { runReader } from '../reader/reader.js';
+import type { Telemetry } from '../telemetry.js';
+import type { LocalCloud } from './cloud.js';
+import { type Consumer, consumerHandler } from './consumer.js';
+import { pollQueue } from './event-source.js';
+
+export interface PipelineRun {
+  config: Config;
+  cloud: LocalCloud;
+  telemetry: Telemetry;
+  signal: AbortSignal;
+  /** By subscription. A queue with no consumer here is left to others. */
+  consumers: Map<string, Consumer>;
+  /** Called once, when every later commit will be delivered. */
+  onReady(): void;
+  /** Awaited before each call of the processor, to hold it back. It must resolve when its signal aborts. */
+  throttle?: ((signal: AbortSignal) => Promise<void>) | undefined;
+}
+
+/** Runs the reader, the processor and the consumers in this process, until the signal aborts or a part fails. */
+export async function runPipeline(run: PipelineRun): Promise<void> {
+  const { config, cloud, telemetry, onReady } = run;
+  const { store, overflow, walQueue } = cloud.services;
+  const polling = new AbortController();
+  const reading = new AbortController();
+  const stopReading = (): void => reading.abort();
+  if (run.signal.aborted) return;
+  run.signal.addEventListener('abort', stopReading);
+
+  const source = { sqs: cloud.clients.sqs, signal: polling.signal, log: telemetry.log };
+  const processor = processorHandler(cloud.services, telemetry);
+  const pollers = [
+    pollQueue({
+      ...source,
+      queueUrl: cloud.resources.walQueueUrl,
+      handler: async (event, context) => {
+        await run.throttle?.(reading.signal);
+        return processor(event, context);
+      },
+    }),
+    ...[...run.consumers].map(([name, consumer]) =>
+      pollQueue({
+        ...source,
+        queueUrl: cloud.queueUrl(name),
+        handler: consumerHandler(consumer, overflow, telemetry.log),
+      }),
+    ),
+  ];
+  // The pollers outlive the reader, whose clean stop waits for the processor's last checkpoint.
+  const reader = runReader({ config, store, overflow, walQueue, telemetry, signal: reading.signal, onReady });
+  const outcomes = await Promise.allSettled([
+    reader.finally(() => polling.abort()).finally(stopReading),
+    ...pollers.map((poller) => poller.finally(stopReading)),
+  ]);
+  run.signal.removeEventListener('abort', stopReading);
+  for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
+}

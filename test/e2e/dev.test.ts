@@ -1,0 +1,76 @@
+import { expect, test } from 'vitest';
+import { Command, pgwake } from '../support/command.js';
+import { pipelineFile, type Settings } from '../support/pipeline-file.js';
+import { createDatabase } from '../support/postgres.js';
+import { until } from '../support/until.js';
+import { leftovers, noise, TICKS } from './workload.js';
+
+async function startDev(args: string[] = [], settings: Partial<Settings> = {}) {
+  const database = await createDatabase();
+  await database.sql(TICKS);
+  const yaml = pipelineFile(database, { tables: 'ticks', ...settings });
+  return { database, yaml, dev: await new Command(['dev', ...args], yaml).ready() };
+}
+
+test('dev prints an event a line, large ones too, and on SIGTERM removes what it installed', async () => {
+  const { database, dev } = await startDev();
+  const slots = await database.sql('select slot_name from pg_replication_slots where database = current_database()');
+  expect(slots).toEqual([{ slot_name: `${database.name}_dev` }]);
+  await database.sql(`insert into ticks values (1, E'two\\nlines'), (2, ${noise(20_000)})`);
+  await dev.until('three events', () => dev.events.length === 3);
+  const rows = await database.sql('select * from ticks order by id');
+  expect(dev.events).toMatchObject([{ type: 'create_table' }, ...rows.map((after) => ({ type: 'insert', after }))]);
+
+  expect(await dev.stop('SIGTERM')).toBe(0);
+  expect(dev.stderr).toBe('pgwake: ready\n');
+  expect(await leftovers(database)).toEqual([]);
+});
+
+test('--subscription chooses what is printed, and SIGINT cleans up', async () => {
+  const subscriptions = [{ name: 'all' }, { name: 'removals', events: ['delete'] }];
+  const { database, dev } = await startDev(['--subscription', 'removals'], { subscriptions });
+  await database.sql('insert into ticks values (1)', 'delete from ticks');
+  await dev.until('an event', () => dev.events.length);
+  expect(await dev.stop('SIGINT')).toBe(0);
+  expect(dev.events).toMatchObject([{ type: 'delete', key: { id: 1 } }]);
+  expect(await leftovers(database)).toEqual([]);
+});
+
+test('--no-print tells where the queues are, and SIGHUP cleans up', async () => {
+  const { database, dev } = await startDev(['--no-print']);
+  expect(dev.stderr).toMatch(/answer at http:\/\/127\.0\.0\.1:\d+/);
+  expect(dev.stderr).toMatch(new RegExp(`queue of all: http://.*/${database.name}-all\\.fifo`));
+  expect(await dev.stop('SIGHUP')).toBe(0);
+  expect(dev.stdout).toBe('');
+  expect(await leftovers(database)).toEqual([]);
+});
+
+test('dev ends quietly and cleans up when the reader of its output leaves', async () => {
+  const { database, dev } = await startDev();
+  dev.child.stdout.destroy();
+  await database.sql('insert into ticks values (1)');
+  expect(await dev.exit).toBe(0);
+  expect(dev.stderr).toBe('pgwake: ready\n');
+  expect(await leftovers(database)).toEqual([]);
+});
+
+test('dev stops when asked even though nobody reads its output', async () => {
+  const { database, dev } = await startDev();
+  const { stdout } = dev.child;
+  stdout.pause();
+  await database.sql("insert into ticks select n, repeat('x', 100000) from generate_series(1, 30) n");
+  await until('the pipe to fill', () => stdout.readableLength >= stdout.readableHighWaterMark);
+  dev.child.kill('SIGTERM');
+  await until('dev to end', () => dev.child.exitCode !== null);
+  expect(dev.child.exitCode).toBe(0);
+  expect(await leftovers(database)).toEqual([]);
+});
+
+test('a second dev is turned away, and takes nothing from the first', async () => {
+  const { database, yaml, dev } = await startDev();
+  const second = await pgwake(['dev'], yaml);
+  expect(second.code).not.toBe(0);
+  expect(second.stderr).toContain(`${database.name}_dev`);
+  await database.sql('insert into ticks values (1)');
+  await dev.until('the row', () => dev.events.some(({ type }) => type === 'insert'));
+});

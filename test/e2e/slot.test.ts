@@ -1,0 +1,68 @@
+import { expect, test } from 'vitest';
+import { parseLsn } from '../../lib/protocol/position.js';
+import { startTrial, type Trial } from '../support/trial.js';
+import { TICKS } from './workload.js';
+
+const SLOT = 'pg_replication_slots where database = current_database()';
+const SENDER = `pg_stat_activity join pg_stat_replication using (pid) where pid = (select active_pid from ${SLOT})`;
+
+async function holds(trial: Trial, query: string): Promise<boolean> {
+  return (await trial.sql(query)).length > 0;
+}
+
+function acknowledged(trial: Trial, lsn: string): Promise<boolean> {
+  return holds(trial, `select from ${SLOT} and confirmed_flush_lsn >= '${lsn}'`);
+}
+
+test('the slot is not acknowledged past what the processor has checkpointed', async () => {
+  const trial = await startTrial();
+  await trial.sql(TICKS);
+  await trial.start({ tables: 'ticks' });
+  await trial.settle();
+  trial.stalled = true;
+  const sent = trial.walMessages.length;
+  await trial.sql('insert into ticks values (1)');
+  // The second is the empty batch that asks after the first, by when the reader has had seconds to go wrong.
+  await trial.until('the reader to ask after its batch', () => trial.walMessages.length >= sent + 2);
+  const [stalled] = await trial.sql(`select confirmed_flush_lsn as lsn from ${SLOT}`);
+  expect(trial.rows).toEqual([]);
+
+  trial.stalled = false;
+  await trial.until('the row', () => trial.rows.length === 1);
+  const commit = String(trial.rows[0]?.meta.lsn);
+  expect(parseLsn(stalled?.lsn)).toBeLessThanOrEqual(parseLsn(commit));
+  await trial.until('the slot to follow', () => acknowledged(trial, commit));
+});
+
+test('a stalled processor holds PostgreSQL back, so a backlog stays in the WAL', async () => {
+  const trial = await startTrial();
+  await trial.sql(TICKS);
+  await trial.start({ tables: 'ticks' });
+  await trial.settle();
+  trial.stalled = true;
+  // Small on disk, and 200 MB on the wire.
+  await trial.sql("insert into ticks select n, repeat('x', 100000) from generate_series(1, 2000) n");
+  let blockedFor = 0;
+  let sent = 0;
+  await trial.until('the sender to stay blocked', async () => {
+    const blocked = await holds(trial, `select from ${SENDER} and wait_event ilike 'WalSenderWriteData'`);
+    blockedFor = blocked && sent === trial.walMessages.length ? blockedFor + 1 : 0;
+    sent = trial.walMessages.length;
+    return blockedFor === 25;
+  });
+
+  trial.stalled = false;
+  await trial.settle(90);
+  expect(trial.rows.map(({ key }) => key)).toEqual(await trial.sql('select id from ticks order by id'));
+});
+
+test('writes to other tables move the slot on, and cost no message', async () => {
+  const trial = await startTrial();
+  await trial.sql(TICKS, 'create table other (n int)');
+  await trial.start({ tables: 'ticks' });
+  await trial.settle();
+  const sent = trial.walMessages.length;
+  const [end] = await trial.sql('insert into other select generate_series(1, 5000)', 'select pg_current_wal_lsn() lsn');
+  await trial.until('the slot to move', () => acknowledged(trial, end?.lsn));
+  expect(trial.walMessages).toHaveLength(sent);
+});

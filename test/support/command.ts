@@ -1,0 +1,79 @@
+import { type ChildProcessByStdio, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import fs from 'node:fs';
+import os from 'node:os';
+import path from 'node:path';
+import type { Readable } from 'node:stream';
+import { fileURLToPath } from 'node:url';
+import { onTestFinished } from 'vitest';
+import type { ChangeEvent } from '../../lib/protocol/events.js';
+import { until } from './until.js';
+
+/** `npm test` builds it first. */
+const MAIN = fileURLToPath(new URL('../../dist/lib/cli/main.js', import.meta.url));
+
+/** The built command as a child process, in an empty folder of its own. It does not outlast the test. */
+export class Command {
+  stdout = '';
+  stderr = '';
+  readonly child: ChildProcessByStdio<null, Readable, Readable>;
+  /** The exit code, or null after a fatal signal. */
+  readonly exit: Promise<number | null>;
+  #ended = false;
+
+  /** `yaml` becomes the folder's pipeline.yaml. */
+  constructor(args: string[], yaml?: string) {
+    const cwd = fs.mkdtempSync(path.join(os.tmpdir(), 'pgwake-command-'));
+    if (yaml !== undefined) fs.writeFileSync(path.join(cwd, 'pipeline.yaml'), yaml);
+    // It inherits the dummy credentials and the dead endpoint of vitest.config.ts.
+    this.child = spawn(process.execPath, [MAIN, ...args], { cwd, stdio: ['ignore', 'pipe', 'pipe'] });
+    for (const name of ['stdout', 'stderr'] as const) {
+      this.child[name].setEncoding('utf8').on('data', (text) => {
+        this[name] += text;
+      });
+    }
+    this.exit = once(this.child, 'close').then(([code]) => {
+      this.#ended = true;
+      return code;
+    });
+    onTestFinished(async () => {
+      await this.stop('SIGKILL');
+      fs.rmSync(cwd, { recursive: true, force: true });
+    });
+  }
+
+  /** The whole lines printed so far. */
+  get events(): ChangeEvent[] {
+    const lines = this.stdout.split('\n').slice(0, -1);
+    return lines.map((line) => JSON.parse(line));
+  }
+
+  /** Waits for a condition, and fails at once if the command ends without it. */
+  until(what: string, holds: () => unknown): Promise<void> {
+    return until(what, () => {
+      if (holds()) return true;
+      if (this.#ended) throw new Error(`pgwake ended before ${what}:\n${this.stderr}`);
+    });
+  }
+
+  async ready(): Promise<this> {
+    await this.until('"pgwake: ready"', () => /^pgwake: ready$/m.test(this.stderr));
+    return this;
+  }
+
+  stop(signal: NodeJS.Signals = 'SIGTERM'): Promise<number | null> {
+    this.child.kill(signal);
+    this.child.stdout.resume();
+    return this.exit;
+  }
+}
+
+/** Runs the command to its end. */
+export async function pgwake(
+  args: string[],
+  yaml?: string,
+): Promise<{ code: number | null; stdout: string; stderr: string }> {
+  const command = new Command(args, yaml);
+  const code = await command.exit;
+  return { code, stdout: command.stdout, stderr: command.stderr };
+}

@@ -1,0 +1,44 @@
+import { type LocalCloud, queueDepth } from '../../lib/local/cloud.js';
+import { consumerHandler } from '../../lib/local/consumer.js';
+import { pollQueue } from '../../lib/local/event-source.js';
+import type { ChangeEvent } from '../../lib/protocol/events.js';
+import type { Log } from '../../lib/telemetry.js';
+
+/** A subscriber that keeps all that it is sent, repeats included. */
+export class Inbox {
+  readonly events: ChangeEvent[] = [];
+  /** As they were on the queue, so a pointer stays a pointer. */
+  readonly bodies: string[] = [];
+  readonly #cloud: LocalCloud;
+  readonly #queueUrl: string;
+  readonly #closing = new AbortController();
+  readonly #polling: Promise<void>;
+
+  constructor(cloud: LocalCloud, subscription: string, keeps: (event: ChangeEvent) => boolean, log: Log) {
+    this.#cloud = cloud;
+    this.#queueUrl = cloud.queueUrl(subscription);
+    const consume = async (body: string): Promise<void> => {
+      for (const event of JSON.parse(body).events) if (keeps(event)) this.events.push(event);
+    };
+    const handle = consumerHandler(consume, cloud.services.overflow, log);
+    this.#polling = pollQueue({
+      sqs: cloud.clients.sqs,
+      queueUrl: this.#queueUrl,
+      signal: this.#closing.signal,
+      log,
+      handler: (event) => {
+        this.bodies.push(...event.Records.map(({ body }) => body));
+        return handle(event);
+      },
+    });
+  }
+
+  async isDrained(): Promise<boolean> {
+    return (await queueDepth(this.#cloud, this.#queueUrl)) === 0;
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await this.#polling;
+  }
+}

@@ -1,0 +1,223 @@
+import { onTestFinished } from 'vitest';
+import { parseConfig } from '../../lib/config/load.js';
+import type { Config } from '../../lib/config/pipeline.js';
+import { type LocalCloud, openCloud } from '../../lib/local/cloud.js';
+import { runPipeline } from '../../lib/local/pipeline.js';
+import type { ChangeEvent, EventType, Row, RowEvent } from '../../lib/protocol/events.js';
+import type { OutgoingMessage } from '../../lib/protocol/services.js';
+import type { Log, LogFields } from '../../lib/telemetry.js';
+import { type Cloud, startCloud } from './cloud.js';
+import { Command } from './command.js';
+import { Inbox } from './inbox.js';
+import { mirror } from './mirror.js';
+import { FENCE, pipelineFile, type Settings } from './pipeline-file.js';
+import { createDatabase, type TestDatabase, type TestServer } from './postgres.js';
+import { until } from './until.js';
+
+export interface TrialOptions {
+  /** By default the shared one. */
+  server?: TestServer;
+  /** Sends the pipeline's AWS calls through `trial.cloud`, which counts them and can fail them. */
+  cloud?: boolean;
+}
+
+/** A database and a cloud for the current test, and a pipeline between them once it is started. */
+export async function startTrial(options: TrialOptions = {}): Promise<Trial> {
+  const [database, cloud] = await Promise.all([createDatabase(options.server), startCloud()]);
+  await database.sql(`create schema ${FENCE.schema}`, `create table ${FENCE.table} (n int primary key)`);
+  const trial = new Trial(database, cloud, options.cloud === true);
+  onTestFinished(async ({ task }) => {
+    await trial.close();
+    if (task.result?.state === 'fail') console.error(`The pipeline's last logs:\n${trial.logs.slice(-30).join('\n')}`);
+  });
+  return trial;
+}
+
+export class Trial {
+  readonly name: string;
+  readonly major: number;
+  readonly sql: TestDatabase['sql'];
+  readonly connect: TestDatabase['connect'];
+  /** Each as `level: message {fields}`. */
+  readonly logs: string[] = [];
+  /** All that the reader has sent to the WAL queue. */
+  readonly walMessages: OutgoingMessage[] = [];
+  /** What the pipeline last rejected with. */
+  failure: unknown;
+  /** While true, the processor takes no further message. */
+  stalled = false;
+
+  readonly #database: TestDatabase;
+  readonly #cloud: Cloud;
+  readonly #faulty: boolean;
+  readonly #inboxes = new Map<string, Inbox>();
+  readonly #connections: LocalCloud[] = [];
+  readonly #log: Log = {
+    debug: this.#logAs('debug'),
+    info: this.#logAs('info'),
+    warn: this.#logAs('warn'),
+    error: this.#logAs('error'),
+  };
+  #current: { settings: Settings; config: Config; direct: LocalCloud } | undefined;
+  #running: { stop: AbortController; ended: Promise<void> } | undefined;
+  #fences = 0;
+
+  constructor(database: TestDatabase, cloud: Cloud, faulty: boolean) {
+    this.#database = database;
+    this.#cloud = cloud;
+    this.#faulty = faulty;
+    ({ name: this.name, major: this.major, sql: this.sql, connect: this.connect } = database);
+  }
+
+  get client(): TestDatabase['client'] {
+    return this.#database.client;
+  }
+
+  get cloud(): Cloud {
+    if (!this.#faulty) throw new Error('Faults need startTrial({ cloud: true }).');
+    return this.#cloud;
+  }
+
+  get config(): Config {
+    return this.#started.config;
+  }
+
+  /** The pipeline's queues, table and bucket, with no faults in the way. */
+  get direct(): LocalCloud {
+    return this.#started.direct;
+  }
+
+  get services(): LocalCloud['services'] {
+    return this.direct.services;
+  }
+
+  /** Runs the pipeline in this process, and waits until it is ready. Again, it resumes, by default as last set. */
+  async start(settings: Settings = this.#started.settings): Promise<void> {
+    await this.stop();
+    const config = await this.#subscribe(settings);
+    const cloud = await this.#open(config, this.#endpoint);
+    const { walQueue } = cloud.services;
+    cloud.services.walQueue = {
+      send: (message) => {
+        this.walMessages.push(message);
+        return walQueue.send(message);
+      },
+    };
+    const stop = new AbortController();
+    let ready = false;
+    this.failure = undefined;
+    const ended = runPipeline({
+      config,
+      cloud,
+      telemetry: { log: this.#log, meter: { count() {}, gauge() {} } },
+      signal: stop.signal,
+      consumers: new Map(),
+      throttle: (signal) => until('the stall to end', () => !this.stalled || signal.aborted, 120),
+      onReady: () => {
+        ready = true;
+      },
+    }).catch((error: unknown) => {
+      this.failure = error;
+    });
+    this.#running = { stop, ended };
+    await this.until('the pipeline to be ready', () => ready);
+  }
+
+  /** Like `start`, but as `pgwake dev --endpoint` in a child process, whose slot ends in `_dev`. */
+  async startCommand(settings: Settings = this.#started.settings): Promise<Command> {
+    await this.#subscribe(settings);
+    return new Command(['dev', '--endpoint', this.#endpoint, '--no-print'], this.#file(settings)).ready();
+  }
+
+  /** Stops what `start` started, and keeps the slot. */
+  async stop(): Promise<void> {
+    this.#running?.stop.abort();
+    await this.#running?.ended;
+  }
+
+  /** Waits for a condition, and fails at once if the pipeline does. */
+  until(what: string, holds: () => unknown, seconds?: number): Promise<void> {
+    return until(what, async () => (await holds()) || (this.failure && Promise.reject(this.failure)), seconds);
+  }
+
+  /** Waits until every subscription has received all that is committed. */
+  async settle(seconds?: number): Promise<void> {
+    // A batch goes to its subscriptions side by side. Only a later batch shows that all of it has been sent.
+    for (const n of [++this.#fences, ++this.#fences]) {
+      await this.sql(`insert into ${FENCE.table} values (${n})`);
+      const fences = this.eventsOf(FENCE.subscription);
+      await this.until('the committed changes', () => fences.some((e) => 'key' in e && e.key?.n === n), seconds);
+    }
+    for (const [name, inbox] of this.#inboxes) await this.until(`${name} to drain`, () => inbox.isDrained(), seconds);
+  }
+
+  inbox(subscription: string = this.#started.config.pipeline.subscriptions[0]?.name ?? ''): Inbox {
+    const inbox = this.#inboxes.get(subscription);
+    if (!inbox) throw new Error(`There is no subscription ${subscription}.`);
+    return inbox;
+  }
+
+  /** Those of the first subscription, repeats included. */
+  get events(): ChangeEvent[] {
+    return this.inbox().events;
+  }
+
+  eventsOf(subscription: string): ChangeEvent[] {
+    return this.inbox(subscription).events;
+  }
+
+  of<Type extends EventType>(...types: Type[]): Extract<ChangeEvent, { type: Type }>[] {
+    return this.events.filter((event): event is Extract<ChangeEvent, { type: Type }> =>
+      types.includes(event.type as Type),
+    );
+  }
+
+  get rows(): RowEvent[] {
+    return this.of('read', 'insert', 'update', 'delete');
+  }
+
+  mirror(table: string): Row[] {
+    return mirror(this.events, table);
+  }
+
+  async close(): Promise<void> {
+    this.#cloud.fault = undefined;
+    await this.stop();
+    await Promise.all([...this.#inboxes.values()].map((inbox) => inbox.close()));
+    await Promise.all(this.#connections.map((connection) => connection.close()));
+  }
+
+  get #started(): { settings: Settings; config: Config; direct: LocalCloud } {
+    if (!this.#current) throw new Error('The trial has not been started.');
+    return this.#current;
+  }
+
+  get #endpoint(): string {
+    return this.#faulty ? this.#cloud.endpoint : String(this.#cloud.direct.endpoint);
+  }
+
+  #file(settings: Settings): string {
+    return pipelineFile(this.#database, settings, { fenced: true });
+  }
+
+  async #subscribe(settings: Settings): Promise<Config> {
+    const { config } = parseConfig(this.#file(settings), 'pipeline.yaml', { env: {} });
+    const direct = await this.#open(config, String(this.#cloud.direct.endpoint));
+    for (const { name } of config.pipeline.subscriptions) {
+      const keeps = (event: ChangeEvent): boolean => name === FENCE.subscription || event.table !== FENCE.table;
+      if (!this.#inboxes.has(name)) this.#inboxes.set(name, new Inbox(direct, name, keeps, this.#log));
+    }
+    this.#current = { settings, config, direct };
+    return config;
+  }
+
+  async #open(config: Config, endpoint: string): Promise<LocalCloud> {
+    const connection = await openCloud(config.pipeline, endpoint);
+    this.#connections.push(connection);
+    return connection;
+  }
+
+  #logAs(level: string): (message: string, fields?: LogFields) => void {
+    return (message, fields) => this.logs.push(`${level}: ${message}${fields ? ` ${JSON.stringify(fields)}` : ''}`);
+  }
+}
