@@ -51,6 +51,7 @@ export class SlotStream implements Stream {
   private readonly timer: NodeJS.Timeout;
   private reject: (error: unknown) => void = () => {};
   private confirmed: Lsn;
+  private reported: Lsn | null = null;
   private closing: Promise<void> | null = null;
   /** Ticks, not the clock, so that a stall of our own does not count against the server. */
   private silentTicks = 0;
@@ -88,7 +89,7 @@ export class SlotStream implements Stream {
 
   confirm(lsn: Lsn): void {
     // A status can draw a keepalive, so answering each with the same LSN would never stop.
-    if (lsn === this.confirmed) return;
+    if (lsn === this.reported) return;
     this.confirmed = lsn;
     this.report(false);
   }
@@ -133,6 +134,7 @@ export class SlotStream implements Stream {
 
   private report(askForReply: boolean): void {
     if (this.closing) return;
+    this.reported = this.confirmed;
     this.service.acknowledge(acknowledgement(this.confirmed), askForReply).catch((error) => this.fail(error));
   }
 }
