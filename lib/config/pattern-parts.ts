@@ -13,7 +13,8 @@ export function splitParts(tokens: Token[], width: number, database: string | un
     const previous = tokens[at - 1];
     const next = tokens[at + 1]?.kind;
     if (next === 'repeat') continue;
-    if (next !== 'star') (token.kind === 'dot' ? cuts : escaped).push(at);
+    const afterPublic = spell(tokens.slice(0, at)) === 'public';
+    if (next !== 'star' || afterPublic) (token.kind === 'dot' ? cuts : escaped).push(at);
     else if (token.kind === 'escaped-dot' || !previous || /dot|or/.test(previous.kind) || isStem(previous)) continue;
     // Nobody writes `*.*` within one name, nor goes on with a regex after a closing quote.
     else if (previous.kind === 'star' || (previous.kind === 'text' && previous.quoted)) cuts.push(at);

@@ -62,8 +62,8 @@ function escapeText(text: string): string {
 function waysToTry(tokens: Token[]): number {
   const outer: (typeof group)[] = [];
   let group = { finished: 0, before: 1, last: 1 };
-  for (const { kind, value } of tokens) {
-    if (kind === 'repeat') group.last = waysRepeated(group.last, value);
+  for (const [at, { kind, value }] of tokens.entries()) {
+    if (kind === 'repeat') group.last = waysRepeated(group.last, value, tokens[at - 1]?.kind === 'close');
     else if (kind === 'or') group = { finished: group.finished + group.before * group.last, before: 1, last: 1 };
     else if (kind === 'open') {
       outer.push(group);
@@ -80,10 +80,12 @@ function waysToTry(tokens: Token[]): number {
   return group.finished + group.before * group.last;
 }
 
-function waysRepeated(ways: number, quantifier: string): number {
+function waysRepeated(ways: number, quantifier: string, isGroup: boolean): number {
   const [, low = '0', high] = /^\{(\d+)(?:,(\d*))?/.exec(quantifier) ?? [];
   if (Number(high || low) > MAX_NAME_BYTES) throw flaw(`counts past the ${MAX_NAME_BYTES} bytes that a name can have`);
   if (quantifier.startsWith('?')) return ways + 1;
   const most = quantifier.startsWith('{') && high !== '' ? Number(high ?? low) : MAX_NAME_BYTES;
-  return ways ** most * Math.min(most - Number(low) + 1, WAYS_PER_WILDCARD);
+  // A group may match nothing, so the name's end does not cut its required rounds short.
+  const rounds = isGroup ? Math.max(1, Number(low)) : 1;
+  return rounds * ways ** most * Math.min(most - Number(low) + 1, WAYS_PER_WILDCARD);
 }

@@ -101,6 +101,10 @@ function explained<T>(text: string, parse: () => T): T {
   if (text.length > MAX_LENGTH) {
     throw new Failure('input', `a pattern is over ${MAX_LENGTH} characters long. Split it into a list.`);
   }
+  // YAML joins a line that is indented too far to the one above. It may be the password's, so it is not shown.
+  if (/\s[\w.-]+[:=]/.test(text.replace(/"[^"]*"/g, ''))) {
+    throw new Failure('input', 'a pattern runs on into the next key. Check the indentation of the line below.');
+  }
   try {
     return parse();
   } catch (error) {
