@@ -43,8 +43,11 @@ function mend(text: string): string {
     text
       .replace(/^\uFEFF/, '')
       .replace(/\r+\n?/g, '\n')
-      // Indentation pasted from a web page.
-      .replace(/^[ \u00A0]+/gm, (indent) => ' '.repeat(indent.length))
+      // Pasted from a web page: a Markdown fence, and no-break spaces before or after a key.
+      .replace(/^```\w* *$/gm, '')
+      .replace(/^[ \u00A0]*(?:-[ \u00A0]+)?(?:[\w.-]+[ \u00A0]*:[ \u00A0]+)?/gm, (start) =>
+        start.replaceAll('\u00A0', ' '),
+      )
       // `tables: *.*` would be an alias.
       .replace(/^( *(?:- +)?[\w.-]+: +| *- +)(\*(?:[\w-]*[.,].*)?)$/gm, (_, key: string, rest: string) => {
         const [value = ''] = rest.split(' #');

@@ -12,7 +12,7 @@ export const KEYS = {
     sink: nested,
   }),
   pipeline: z.object({
-    name: matching(/^[\w-]{3,40}$/, '3 to 40 letters, digits, - and _, such as my-shop').default('pgwake'),
+    name: matching(/^[\w-]{3,40}$/, '3 to 40 ASCII letters, digits, - and _, such as my-shop').default('pgwake'),
     'batch.linger': duration(60).default(200),
   }),
   source: z.object({
@@ -31,14 +31,14 @@ export const KEYS = {
     'tables.exclude': list.default([]),
     'columns.exclude': list.default([]),
     // Leaves room for `_dev` and the publications' suffixes within PostgreSQL's 63 bytes.
-    'slot.name': matching(/^[\w-]{1,50}$/, 'at most 50 letters, digits, - and _').optional(),
+    'slot.name': matching(/^[\w-]{1,50}$/, 'at most 50 ASCII letters, digits, - and _').optional(),
     'ddl.log.table': text.default('audit.ddl_log'),
     'publication.all-tables': autoOrFlag.default('auto'),
     // Every event has all its metadata, so there is nothing to ask for.
     'metadata.list': list.optional(),
   }),
   subscription: z.object({
-    name: matching(/^[\w-]+$/, 'made of letters, digits, - and _'),
+    name: matching(/^[\w-]+$/, 'made of ASCII letters, digits, - and _'),
     tables: list.optional(),
     events: list.optional(),
   }),

@@ -62,7 +62,7 @@ export function duration(mostSeconds: number): z.ZodType<number> {
 
 /** The form in which keywords are compared: letter case, `-` against `_`, and YAML 1.1's booleans make no difference. */
 export function fold(word: string): string {
-  const folded = word.trim().toLowerCase().replaceAll('_', '-');
+  const folded = word.normalize('NFKC').trim().toLowerCase().replaceAll('_', '-');
   if (folded === 'yes' || folded === 'on') return 'true';
   return folded === 'no' || folded === 'off' ? 'false' : folded;
 }

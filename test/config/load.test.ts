@@ -43,6 +43,11 @@ describe('a pipeline file', () => {
     expect(JSON.parse(JSON.stringify(config.pipeline))).toEqual(config.pipeline);
   });
 
+  it('may be pasted from a web page', () => {
+    const pasted = `\`\`\`yaml\n${BASE.replaceAll(' ', '\u00A0')}\`\`\``;
+    expect(parse(pasted).config).toEqual(parse(`\n${BASE}`).config);
+  });
+
   it('names its slot after the pipeline', () => {
     const { config } = parseConfig(`${BASE}pipeline: {name: My-Shop}`, 'p.yaml', { slotSuffix: '_dev' });
     expect(config.pipeline.slot).toBe('my_shop_dev');
