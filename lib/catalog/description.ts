@@ -21,19 +21,78 @@ export interface ColumnDescription {
   default: string | null;
   /** The text of what rows older than the column hold. */
   missing: string | null;
+  /** In a description trusted for its `own` changes: this column is one of them. */
+  own?: boolean;
 }
 
-/** One relation as the catalog showed it. */
-export interface Description {
-  oid: number;
+export interface Named {
   schema: string;
   name: string;
-  columns: ColumnDescription[];
-  /** The attnums of the replica identity index, else of the primary key. */
-  key: number[];
+}
+
+export interface Ancestor extends Named {
+  oid: number;
+}
+
+/** A column that `columns.exclude` keeps in the reader. It stays there when it or its table is renamed. */
+export interface HiddenColumn {
+  attnum: number | null;
+  name: string;
+  /** The schema, table and column names that the pattern matched. */
+  matched: [string, string, string];
+}
+
+/**
+ * - `whole`: read from the current catalog, under a lock on the relation.
+ * - `own`: read from a catalog that may be old. Only the name, and what its own transaction changed, are certain.
+ * - `relation`: made from a Relation message. Only the columns' names and types are certain.
+ */
+export type Trust = 'whole' | 'own' | 'relation';
+
+/** One relation as the catalog showed it. */
+export interface Description extends Named {
+  oid: number;
+  trust: Trust;
+  /** It has partitions in place of rows. */
+  partitioned: boolean;
+  logged: boolean;
+  /** Topmost first. */
+  ancestors: Ancestor[];
+  /** `FOR VALUES ...` or `DEFAULT`, for a declared partition. */
+  bound: string | null;
+  /** `RANGE (at)` and the like. Null too if it could not be read without a lock. */
+  partitionBy: string | null;
+  /** Those that the stream carries. Null for a declared partition, which shares its parent's. */
+  columns: ColumnDescription[] | null;
+  droppedAttnums: number[];
+  /** The highest attnum ever given out. */
+  width: number;
+  /** The columns of the replica identity index, else of the primary key. */
+  key: string[];
+  keyIndex: number | null;
+  /** Set by the reader. */
+  hidden?: HiddenColumn[];
+}
+
+/** The descriptions with which a configuration's tables enter the stream. */
+export interface Adoption {
+  config: string;
+  last: boolean;
 }
 
 /** All that one statement did to the catalog. */
 export interface Statement {
   relations: Description[];
+  droppedRelations: number[];
+  adoption?: Adoption;
+}
+
+/** `schema.name`, as events and users spell it. Quotes appear only where the dot would be ambiguous. */
+export function qualified({ schema, name }: Named): string {
+  const part = (text: string): string => (/[."]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
+  return `${part(schema)}.${part(name)}`;
+}
+
+export function sameName(a: Named, b: Named): boolean {
+  return a.schema === b.schema && a.name === b.name;
 }

@@ -14,8 +14,8 @@ export interface Meta {
   database_name: string;
   schema_name: string;
   table_name: string;
-  /** Only on an event that holds a row. */
-  row_kind?: RowKind;
+  /** Null on an event that holds no row. */
+  row_kind: RowKind | null;
   /** Only for a child that is routed to its parent. */
   partition_name?: string;
   /** The commit's LSN, as PostgreSQL prints it. */

@@ -1,0 +1,45 @@
+import { columnMatcher, tableMatcher } from '../config/patterns.js';
+import type { Pipeline } from '../config/pipeline.js';
+import { type Ancestor, type Named, sameName } from './description.js';
+
+/** The schema of the functions and tables that pgwake installs. */
+export const OWN_SCHEMA = 'pgwake';
+
+/** Where a captured relation's rows go. */
+export interface Placement {
+  table: Named;
+  /** The topmost relation of its family that is captured by name. */
+  root: number;
+}
+
+/** What a configuration captures, by names alone. */
+export interface Scope {
+  place(relation: Ancestor, ancestors: Ancestor[]): Placement | null;
+  hides(schema: string, table: string, column: string): boolean;
+}
+
+export function scopeOf(pipeline: Pipeline): Scope {
+  const included = tableMatcher(pipeline.tables);
+  const excluded = tableMatcher(pipeline.excludedTables);
+
+  const isInternal = (relation: Named): boolean =>
+    relation.schema === OWN_SCHEMA ||
+    relation.schema === 'information_schema' ||
+    relation.schema.startsWith('pg_') ||
+    // PostgreSQL 10 streams the copy that a rewrite makes.
+    /^pg_temp_\d+$/.test(relation.name) ||
+    sameName(relation, pipeline.ddlLog);
+
+  return {
+    place(relation: Ancestor, ancestors: Ancestor[]): Placement | null {
+      const family = [...ancestors, relation];
+      // Excluding a parent excludes its children, although `public.*` matches their names.
+      if (family.some((member) => isInternal(member) || excluded(member.schema, member.name))) return null;
+      for (const { oid, schema, name } of family) {
+        if (included(schema, name)) return { table: { schema, name }, root: oid };
+      }
+      return null;
+    },
+    hides: columnMatcher(pipeline.excludedColumns),
+  };
+}

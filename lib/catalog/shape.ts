@@ -1,0 +1,78 @@
+import type { ColumnDescription, ValueType } from './description.js';
+import type { Member } from './member.js';
+
+export interface Column {
+  name: string;
+  type: string;
+  value: ValueType;
+  nullable: boolean;
+  default: string | null;
+}
+
+/** A table's columns and key. */
+export interface Shape {
+  columns: Column[];
+  key: string[];
+}
+
+type Typed = Pick<Column, 'type' | 'value'>;
+
+const TEXT: Typed = { type: 'text', value: { base: 25, depth: 0, delimiter: ',' } };
+const NUMERIC: Typed = { type: 'numeric', value: { base: 1700, depth: 0, delimiter: ',' } };
+const INTEGERS = ['smallint', 'integer', 'bigint'];
+
+/** A type that holds every value of both. */
+export function widest(a: Typed, b: Typed): Typed {
+  if (a.type === b.type) return a;
+  const [rankA, rankB] = [INTEGERS.indexOf(a.type), INTEGERS.indexOf(b.type)];
+  if (rankA >= 0 && rankB >= 0) return rankA > rankB ? a : b;
+  const isExact = ({ type, value }: Typed): boolean => INTEGERS.includes(type) || (value.base === 1700 && !value.depth);
+  if (isExact(a) && isExact(b)) return NUMERIC;
+  // The same type with another length or precision: none at all holds both.
+  const bare = ({ type }: Typed): string => type.replace(/\([\d,-]+\)/, '');
+  const isPadded = /^(character|bit)(\[|$)/.test(bare(a));
+  return bare(a) === bare(b) && !isPadded ? { type: bare(a), value: a.value } : TEXT;
+}
+
+/** The one shape that holds the rows of all members, the first of which leads. Null if none has columns. */
+export function mergeShapes(members: Member[], previous: Shape | null): Shape | null {
+  const shapes = members.flatMap(({ columns }): ColumnDescription[][] => (columns ? [columns] : []));
+  if (!shapes.length) return null;
+  const merged = new Map<string, { column: Column; count: number }>();
+  for (const columns of shapes) {
+    for (const { name, type, value, nullable, default: expression } of columns) {
+      const entry = merged.get(name);
+      if (!entry) {
+        merged.set(name, { column: { name, type, value, nullable, default: expression }, count: 1 });
+        continue;
+      }
+      const wider = widest(entry.column, { type, value });
+      entry.column = {
+        ...entry.column,
+        type: wider.type,
+        value: wider.value,
+        nullable: entry.column.nullable || nullable,
+      };
+      entry.count++;
+    }
+  }
+  const columns = [...merged.values()].map(({ column, count }) =>
+    count < shapes.length ? { ...column, nullable: true } : column,
+  );
+  const key = chooseKey(members, previous?.key ?? []);
+  // Part of a key is no key. The rest may be generated, or excluded.
+  return { columns, key: key.every((name) => merged.has(name)) ? key : [] };
+}
+
+/** The leader's key, or else its children's: the one in use while any child has it, else the commonest. */
+function chooseKey(members: Member[], previous: string[]): string[] {
+  if (members[0]?.key.length) return members[0].key;
+  const counts = new Map<string, { key: string[]; count: number }>();
+  for (const { key } of members) {
+    if (!key.length) continue;
+    const entry = counts.get(JSON.stringify(key)) ?? { key, count: 0 };
+    counts.set(JSON.stringify(key), { key, count: entry.count + 1 });
+  }
+  if (counts.has(JSON.stringify(previous))) return previous;
+  return [...counts.values()].sort((a, b) => b.count - a.count)[0]?.key ?? [];
+}

@@ -1,0 +1,15 @@
+import type pg from 'pg';
+import type { Scope } from '../catalog/scope.js';
+import type { Pipeline } from '../config/pipeline.js';
+
+/** A connection to a database in which the pipeline is installed. */
+export interface Database {
+  client: pg.Client;
+  pipeline: Pipeline;
+  scope: Scope;
+  major: number;
+  /** The OIDs of the DDL log, and of any that it replaces. */
+  logs: number[];
+  /** Tells the user, once however often it is called. */
+  warn(message: string): void;
+}

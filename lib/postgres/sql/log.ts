@@ -1,0 +1,71 @@
+/** The version of the JSON in the log's `description` column and in a signal's `body`. */
+export const ENTRY_VERSION = 1;
+
+/** The first seven columns are those that Flink CDC proposed, so a table made from that proposal can be adopted. */
+export function logTable(log: string): string {
+  return `
+create table if not exists ${log} (
+  id bigserial primary key,
+  ddl_tag text,
+  object_type text,
+  object_identity text,
+  command_text text,
+  executing_user text,
+  created_at timestamptz default now(),
+  relation_oid oid,
+  description jsonb
+);`;
+}
+
+/** The functions that write to the DDL log and the signal table, whose rows the reader meets in the WAL. */
+export function logFunctions(): string {
+  return `
+-- One row for each entry. The last is marked, since a statement's entries are folded together.
+create or replace function pgwake.write_log(log regclass, tag text, command text, entries jsonb[], closing jsonb)
+returns void language plpgsql set search_path = pg_catalog, pg_temp as $$
+begin
+  execute format($insert$
+    insert into %s (ddl_tag, object_type, object_identity, command_text, executing_user, created_at, relation_oid, description)
+    select $1, 'table', coalesce(entry->>'identity', (entry->>'oid')::oid::regclass::text, ''),
+      case when nth = 1 then coalesce($2, '') else '' end,
+      session_user, clock_timestamp(), (entry->>'oid')::oid,
+      entry - 'identity' || '{"version": ${ENTRY_VERSION}}' || case when nth = cardinality($3) then $4 else '{}' end
+    from unnest($3) with ordinality u (entry, nth) order by nth
+  $insert$, log) using tag, command, entries, closing;
+end $$;
+
+-- Describes relations under their locks, so that no change to them can commit between the reading and our commit.
+-- It never waits: if any is busy, it writes nothing and returns those that are.
+create or replace function pgwake.describe(for_slot name, relations oid[], brief oid[], locks oid[], adoption jsonb)
+returns oid[] language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+  target oid;
+  busy oid[] := '{}';
+  entries jsonb[];
+begin
+  foreach target in array locks loop
+    begin
+      execute format('lock table only %s in access share mode nowait', target::regclass);
+    exception
+      when lock_not_available then busy := busy || target;
+      when undefined_table or syntax_error or insufficient_privilege then null;
+    end;
+  end loop;
+  if cardinality(busy) > 0 then
+    return busy;
+  end if;
+  entries := array(
+    select jsonb_build_object('oid', r.oid::bigint, 'dropped', true)
+    from unnest(relations) r (oid) where not exists (select from pg_class c where c.oid = r.oid)
+    union all
+    select jsonb_build_object('oid', relation::bigint, 'relation', description)
+    from pgwake.descriptions(relations, brief, true));
+  perform pgwake.write_log(ddl_log, 'DESCRIBE', null, case when entries = '{}' then array['{}'::jsonb] else entries end,
+    jsonb_strip_nulls(jsonb_build_object('last', true, 'adoption', adoption)))
+  from pgwake.pipelines where slot = for_slot;
+  if not found then
+    raise exception 'no pipeline with the slot % is registered in pgwake.pipelines', for_slot;
+  end if;
+  return busy;
+end $$;`;
+}

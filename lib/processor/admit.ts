@@ -1,0 +1,11 @@
+import type { Batch } from '../protocol/batch.js';
+import type { Checkpoint } from '../protocol/state.js';
+
+/** What to do with a batch, given how far the processor has got. */
+export function admit(batch: Batch, checkpoint: Checkpoint | undefined): 'open' | 'next' | 'gap' | 'stale' {
+  if (batch.sequence === 0) return !checkpoint || batch.run > checkpoint.run ? 'open' : 'stale';
+  if (batch.run !== checkpoint?.run || batch.sequence <= checkpoint.sequence) return 'stale';
+  // The reader answers either with a new run from the checkpoint, so discarding the rest loses nothing.
+  if (checkpoint.gap || checkpoint.halt !== null) return 'stale';
+  return batch.sequence === checkpoint.sequence + 1 ? 'next' : 'gap';
+}

@@ -1,0 +1,28 @@
+import type { Named } from '../catalog/description.js';
+import { tableMatcher } from '../config/patterns.js';
+import type { Subscription } from '../config/pipeline.js';
+import type { EventType } from '../protocol/events.js';
+
+/** Which subscriptions want what. */
+export class Audiences {
+  readonly #subscriptions: { subscription: Subscription; matches(schema: string, name: string): boolean }[];
+
+  constructor(subscriptions: Subscription[]) {
+    this.#subscriptions = subscriptions.map((subscription) => ({
+      subscription,
+      matches: subscription.tables ? tableMatcher(subscription.tables) : (): boolean => true,
+    }));
+  }
+
+  /** The subscriptions whose patterns match the table. */
+  of(table: Named): Subscription[] {
+    return this.#subscriptions.filter(({ matches }) => matches(table.schema, table.name)).map((s) => s.subscription);
+  }
+
+  /** Those of a table's audience that still want the table, and want this type of event. */
+  recipients(table: Named, audience: string[], type: EventType): string[] {
+    return this.of(table)
+      .filter(({ name, events }) => audience.includes(name) && events.includes(type))
+      .map(({ name }) => name);
+  }
+}

@@ -1,0 +1,94 @@
+import { type Named, qualified } from '../catalog/description.js';
+import { Lineage } from '../catalog/lineage.js';
+import type { Member } from '../catalog/member.js';
+import type { Scope } from '../catalog/scope.js';
+import { emptyTable, type Table } from '../catalog/table.js';
+import type { Store } from '../protocol/services.js';
+import { type CatalogIndex, KEYS, readLinked, STATE_VERSION } from '../protocol/state.js';
+import { eachAtOnce } from './at-once.js';
+
+export type StoredTable = Omit<Table, 'members' | 'version'> & {
+  version: typeof STATE_VERSION;
+  schemaVersion: number;
+  members: Member[];
+};
+
+/**
+ * The catalog as of the checkpoint: an index, and tables that are read when first needed.
+ * Changes are written as new documents, which count only once the checkpoint names them, so a retry sees the same past.
+ */
+export class Catalog {
+  readonly lineage: Lineage;
+  readonly #store: Store;
+  readonly #keys: Map<string, string>;
+  readonly #tables = new Map<string, Table>();
+  readonly #changed = new Set<Table>();
+  #indexChanged = false;
+  #key: string | null;
+
+  constructor(store: Store, key: string | null, index: CatalogIndex | undefined, scope: Scope, config: string) {
+    this.#store = store;
+    this.#key = key;
+    this.#keys = new Map(index?.tables);
+    this.lineage = new Lineage(index, scope, config);
+  }
+
+  /** The key of the index. */
+  get key(): string | null {
+    return this.#key;
+  }
+
+  /** Every table that has ever had a version. */
+  names(): string[] {
+    return [...this.#keys.keys()];
+  }
+
+  /** Undefined until it is loaded. */
+  peek(name: string): Table | undefined {
+    return this.#tables.get(name);
+  }
+
+  async load(names: Iterable<string>): Promise<void> {
+    await eachAtOnce([...new Set(names)], async (name) => {
+      const key = this.#keys.get(name);
+      if (!key || this.#tables.has(name)) return;
+      const { version, schemaVersion, members, ...rest } = await readLinked<StoredTable>(this.#store, key);
+      this.#tables.set(name, { ...rest, version: schemaVersion, members: new Map(members.map((m) => [m.oid, m])) });
+    });
+  }
+
+  /** The table of this name, which the caller has loaded and is about to change. */
+  change(named: Named): Table {
+    const name = qualified(named);
+    if (this.#keys.has(name) && !this.#tables.has(name)) throw new Error(`the table ${name} was not loaded`);
+    const table = this.#tables.get(name) ?? emptyTable(named);
+    this.#tables.set(name, table);
+    this.#changed.add(table);
+    return table;
+  }
+
+  changeIndex(): void {
+    this.#indexChanged = true;
+  }
+
+  /** Writes what has changed under the batch's name, and returns the keys that this replaces. */
+  async save(batch: string): Promise<string[]> {
+    if (!this.#indexChanged && !this.#changed.size) return [];
+    const replaced = this.#key ? [this.#key] : [];
+    await eachAtOnce([...this.#changed], async (table) => {
+      const name = qualified(table);
+      const previous = this.#keys.get(name);
+      if (previous) replaced.push(previous);
+      this.#keys.set(name, KEYS.table(name, batch));
+      const members = [...table.members.values()];
+      const stored: StoredTable = { ...table, version: STATE_VERSION, schemaVersion: table.version, members };
+      await this.#store.writeDocument(KEYS.table(name, batch), stored);
+    });
+    this.#key = KEYS.catalog(batch);
+    const index: CatalogIndex = { version: STATE_VERSION, ...this.lineage.store(), tables: [...this.#keys] };
+    await this.#store.writeDocument(this.#key, index);
+    this.#changed.clear();
+    this.#indexChanged = false;
+    return replaced;
+  }
+}

@@ -1,0 +1,126 @@
+import { scopeOf } from '../catalog/scope.js';
+import { Failure, messageOf } from '../failure.js';
+import type { Batch } from '../protocol/batch.js';
+import { openBatch } from '../protocol/envelope.js';
+import { START } from '../protocol/position.js';
+import type { Overflow, Queue, Revised, Store } from '../protocol/services.js';
+import {
+  type Checkpoint,
+  KEYS,
+  readCheckpoint,
+  readIndex,
+  readPipeline,
+  readReaderRecord,
+  STATE_VERSION,
+} from '../protocol/state.js';
+import type { Telemetry } from '../telemetry.js';
+import { admit } from './admit.js';
+import { eachAtOnce } from './at-once.js';
+import { Catalog } from './catalog.js';
+import { deliver } from './delivery.js';
+import { Fold } from './fold.js';
+
+export interface ProcessorPorts {
+  store: Store;
+  overflow: Overflow;
+  queueOf(subscription: string): Queue;
+  telemetry: Telemetry;
+  now?: () => number;
+}
+
+export interface WalMessage {
+  body: string;
+  firstReceivedAt: number;
+  receiveCount: number;
+}
+
+/** A failing batch of a superseded run is given up after this many tries. */
+const SUPERSEDED_TRIES = 3;
+
+/** What a warm function keeps between batches. */
+interface Warm {
+  config: string;
+  catalog: Catalog;
+  fold: Fold;
+}
+
+/** Takes the WAL queue's messages in order: delivers a batch's events, stores what it changed, moves the checkpoint. */
+export class Processor {
+  readonly #ports: ProcessorPorts;
+  #warm: Warm | undefined;
+
+  constructor(ports: ProcessorPorts) {
+    this.#ports = ports;
+  }
+
+  /** Resolves when the message may be deleted. */
+  async take(message: WalMessage): Promise<void> {
+    const { store, overflow, telemetry } = this.#ports;
+    const [batch, checkpoint] = await Promise.all([openBatch(message.body, overflow), readCheckpoint(store)]);
+    if (!batch) return this.#markGap(checkpoint, 'A batch cannot be decoded');
+    const verdict = admit(batch, checkpoint?.value);
+    if (verdict === 'stale') return;
+    if (verdict === 'gap') return this.#markGap(checkpoint, 'A batch went missing from the WAL queue');
+    try {
+      await this.#process(batch, checkpoint, message);
+    } catch (error) {
+      if (message.receiveCount < SUPERSEDED_TRIES) throw error;
+      const reader = await readReaderRecord(store);
+      if (reader?.value.run === batch.run) throw error;
+      telemetry.log.warn(`A failing batch of an earlier run is left to the new run: ${messageOf(error)}`);
+    }
+  }
+
+  async #process(batch: Batch, previous: Revised<Checkpoint> | undefined, message: WalMessage): Promise<void> {
+    const { store, telemetry, now = Date.now } = this.#ports;
+    const { run, sequence, config } = batch;
+    const warm = await this.#warmFor(config, previous?.value);
+    // It is about to run ahead of the checkpoint, and must not be used again if this batch fails.
+    this.#warm = undefined;
+
+    if (sequence === 0 && config !== previous?.value.config) await warm.fold.narrow();
+    const { outbox, position, halt, warnings } = await warm.fold.take(batch);
+    await deliver(outbox, { run, sequence, firstReceivedAt: message.firstReceivedAt, now: now() }, this.#ports);
+    const replaced = await warm.catalog.save(`${run}.${sequence}`);
+    await this.#move(previous, {
+      version: STATE_VERSION,
+      run,
+      sequence,
+      config,
+      position: position ?? previous?.value.position ?? START,
+      gap: false,
+      halt,
+      catalog: warm.catalog.key,
+    });
+    if (halt === null) this.#warm = warm;
+
+    for (const warning of warnings) telemetry.log.warn(warning);
+    telemetry.meter.count('EventsDelivered', outbox.size);
+    const last = batch.transactions.at(-1);
+    if (last) telemetry.meter.gauge('DeliveryLagMilliseconds', Math.max(0, now() - last.time));
+    // Nothing leads to these any more, so failing to remove one only wastes its space.
+    await eachAtOnce(replaced, (key) => store.removeDocument(key)).catch(() => {});
+  }
+
+  async #warmFor(config: string, checkpoint: Checkpoint | undefined): Promise<Warm> {
+    const key = checkpoint?.catalog ?? null;
+    if (this.#warm?.config === config && this.#warm.catalog.key === key) return this.#warm;
+    const { store } = this.#ports;
+    const [pipeline, index] = await Promise.all([readPipeline(store, config), readIndex(store, checkpoint)]);
+    const catalog = new Catalog(store, key, index, scopeOf(pipeline), config);
+    return { config, catalog, fold: new Fold(pipeline, catalog) };
+  }
+
+  async #markGap(checkpoint: Revised<Checkpoint> | undefined, cause: string): Promise<void> {
+    if (!checkpoint || checkpoint.value.gap) return;
+    await this.#move(checkpoint, { ...checkpoint.value, gap: true });
+    this.#ports.telemetry.meter.count('Gaps', 1);
+    this.#ports.telemetry.log.warn(`${cause}. Nothing is lost: the reader will send it again from the slot.`);
+  }
+
+  async #move(previous: Revised<Checkpoint> | undefined, value: Checkpoint): Promise<void> {
+    const revision = `${value.run}.${value.sequence}${value.gap ? '.gap' : ''}`;
+    if (await this.#ports.store.swapRecord(KEYS.checkpoint, previous?.revision, { revision, value })) return;
+    throw new Failure('transient', 'Another invocation moved the checkpoint first.');
+  }
+}

@@ -1,0 +1,67 @@
+import { type Named, qualified } from '../catalog/description.js';
+import type { Shape } from '../catalog/shape.js';
+import type { Transaction } from '../protocol/batch.js';
+import type { EventType } from '../protocol/events.js';
+import { quote, toJson } from '../protocol/json.js';
+import { eventId } from '../protocol/position.js';
+import type { Audiences } from './audience.js';
+import type { Outbox } from './delivery.js';
+
+/** An event that holds no row. */
+export interface Notice {
+  type: EventType;
+  table: Named;
+  version: number;
+  audience: string[];
+  /** Its further fields. */
+  fields?: Record<string, unknown>;
+  /** More of them, as JSON text that begins with a comma. */
+  raw?: string;
+}
+
+/** The fields of `meta` that name a table. */
+export function sourceFields(database: string, table: Named): string {
+  return `"database_name":${quote(database)},"schema_name":${quote(table.schema)},"table_name":${quote(table.name)}`;
+}
+
+/** The end of `meta`, and of the event. */
+export function commitFields({ lsn, xid }: Transaction): string {
+  return `,"lsn":"${lsn}","tx_id":${xid}}}`;
+}
+
+export function schemaField({ columns, key }: Shape): Record<string, unknown> {
+  const told = columns.map(({ name, type, nullable, default: expression }) => ({
+    name,
+    type,
+    nullable,
+    default: expression,
+  }));
+  return { schema: { columns: told, primary_key: key } };
+}
+
+/** Writes the notices of one record. */
+export class Teller {
+  readonly #context: { database: string; audiences: Audiences; outbox: Outbox };
+  readonly #transaction: Transaction;
+  readonly #position: string;
+  #count = 0;
+
+  constructor(
+    context: { database: string; audiences: Audiences; outbox: Outbox },
+    transaction: Transaction,
+    at: string,
+  ) {
+    this.#context = context;
+    this.#transaction = transaction;
+    this.#position = transaction.at + at;
+  }
+
+  tell({ type, table, version, audience, fields, raw = '' }: Notice): void {
+    const { database, audiences, outbox } = this.#context;
+    const id = eventId(this.#position, this.#count++);
+    const head = toJson({ id, type, table: qualified(table), schema_version: version, ...fields }).slice(0, -1);
+    const meta = `"meta":{"op_ts":${this.#transaction.time},${sourceFields(database, table)},"row_kind":null`;
+    const json = `${head}${raw},${meta}${commitFields(this.#transaction)}`;
+    for (const subscription of audiences.recipients(table, audience, type)) outbox.add(subscription, json);
+  }
+}

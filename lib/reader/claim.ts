@@ -1,0 +1,61 @@
+import type { Pipeline } from '../config/pipeline.js';
+import { Failure } from '../failure.js';
+import { formatLsn, type Lsn, parseLsn } from '../protocol/position.js';
+import type { Revised, Store } from '../protocol/services.js';
+import { configHash, KEYS, type ReaderRecord, STATE_VERSION, type StoredConfig } from '../protocol/state.js';
+import type { RunIdentity } from './outflow.js';
+
+/** A run's hold on the reader's record in DynamoDB. Once a later run has written it, this one can write no more. */
+export class Claim {
+  readonly identity: RunIdentity;
+  readonly #store: Store;
+  #record: Revised<ReaderRecord>;
+
+  private constructor(store: Store, record: Revised<ReaderRecord>, config: string) {
+    this.#store = store;
+    this.#record = record;
+    this.identity = { run: record.value.run, epoch: record.value.epoch, config };
+  }
+
+  /** Stores the configuration and notes a new run. Call it while holding the slot. */
+  static async stake(
+    store: Store,
+    pipeline: Pipeline,
+    previous: Revised<ReaderRecord> | undefined,
+    server: { systemId: string; timeline: number; confirmed: Lsn },
+    now: number,
+  ): Promise<Claim> {
+    const config = configHash(pipeline);
+    await store.writeDocument(KEYS.config(config), { version: STATE_VERSION, pipeline } satisfies StoredConfig);
+    const value: ReaderRecord = {
+      version: STATE_VERSION,
+      // From the clock, so that numbers also rise past those of a pipeline whose table was deleted.
+      run: Math.max((previous?.value.run ?? 0) + 1, now),
+      epoch: previous?.value.epoch ?? 1,
+      systemId: server.systemId,
+      timeline: server.timeline,
+      acknowledged: previous?.value.acknowledged ?? formatLsn(server.confirmed),
+    };
+    return new Claim(store, await write(store, previous, value), config);
+  }
+
+  get acknowledged(): Lsn {
+    return parseLsn(this.#record.value.acknowledged);
+  }
+
+  /** Must come before acknowledging: a slot that is ahead of the record was moved by someone else. */
+  async record(lsn: Lsn): Promise<void> {
+    if (lsn <= this.acknowledged) return;
+    this.#record = await write(this.#store, this.#record, { ...this.#record.value, acknowledged: formatLsn(lsn) });
+  }
+}
+
+async function write(
+  store: Store,
+  from: Revised<ReaderRecord> | undefined,
+  value: ReaderRecord,
+): Promise<Revised<ReaderRecord>> {
+  const next = { revision: `${value.run}.${value.acknowledged}`, value };
+  if (await store.swapRecord(KEYS.reader, from?.revision, next)) return next;
+  throw new Failure('transient', 'Another reader has started a run of this pipeline.');
+}

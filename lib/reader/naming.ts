@@ -1,0 +1,113 @@
+import type pg from 'pg';
+import { type Named, qualified, sameName } from '../catalog/description.js';
+import { scopeOf } from '../catalog/scope.js';
+import { nearest } from '../config/nearest.js';
+import { columnMatcher, type TablePattern, tableMatcher } from '../config/patterns.js';
+import type { Pipeline } from '../config/pipeline.js';
+import { relationName, rows } from '../postgres/query.js';
+import { type Captured, capturedOf, isShared, type Surveyed } from '../postgres/survey.js';
+
+/** Something in the configuration that the database does not bear out. */
+export interface Finding {
+  message: string;
+  /** It is almost surely a mistake, so a first start refuses it. */
+  serious: boolean;
+}
+
+function at({ file }: Pipeline, { line }: { line: number | null }): string {
+  return line === null ? file : `${file}:${line}`;
+}
+
+function hint(name: string, candidates: string[], otherwise: string): string {
+  const guess = nearest(name, candidates);
+  return guess ? `Did you mean ${guess}?` : otherwise;
+}
+
+/** Holds the configuration's names against the live catalog. */
+export async function checkNames(client: pg.Client, pipeline: Pipeline, relations: Surveyed[]): Promise<Finding[]> {
+  const captured = capturedOf(relations);
+  const tables = captured.map(({ placement }) => placement.table);
+  const unmatched = (patterns: TablePattern[], among: Named[]): TablePattern[] =>
+    patterns.filter((pattern) => {
+      const matches = tableMatcher([pattern]);
+      return !among.some(({ schema, name }) => matches(schema, name));
+    });
+  const finding = (pattern: TablePattern, among: Named[], what: string, otherwise: string): Finding => {
+    const advice = pattern.literal
+      ? hint(qualified(pattern.literal), among.map(qualified), otherwise)
+      : 'One made later will be captured.';
+    const message = `${at(pipeline, pattern)}: no ${what} matches "${pattern.text}". ${advice}`;
+    return { message, serious: pattern.literal !== null };
+  };
+  const included = tableMatcher(pipeline.tables);
+  const unlogged = relations.filter((relation) => !relation.logged && included(relation.schema, relation.name));
+  const subscribed = pipeline.subscriptions.flatMap((subscription) => subscription.tables ?? []);
+
+  return [
+    ...unmatched(pipeline.tables, relations).map((pattern) =>
+      finding(
+        pattern,
+        relations,
+        'table',
+        `Check its name, and that it is a table of the database ${pipeline.database}.`,
+      ),
+    ),
+    ...unmatched(subscribed, tables).map((pattern) => ({
+      ...finding(pattern, tables, 'captured table', 'Add it to source.tables.'),
+      // It may wait for a table that a pattern of the source will capture.
+      serious: pattern.literal !== null && !included(pattern.literal.schema, pattern.literal.name),
+    })),
+    ...unlogged.map((relation) => ({
+      message: `${qualified(relation)} is unlogged, so its changes are not in the WAL: run ALTER TABLE ${relationName(relation)} SET LOGGED.`,
+      serious: pipeline.tables.some(({ literal }) => literal && sameName(literal, relation)),
+    })),
+    ...(await checkColumns(client, pipeline, captured)),
+  ];
+}
+
+/** A misspelt exclusion would let the column out. */
+async function checkColumns(client: pg.Client, pipeline: Pipeline, captured: Captured[]): Promise<Finding[]> {
+  if (!pipeline.excludedColumns.length) return [];
+  const owners = new Map(captured.filter((r) => !isShared(r)).map((relation) => [relation.oid, relation]));
+  const found = await rows<{ oid: number; column: string; key: boolean }>(
+    client,
+    `select attrelid as oid, attname as column, exists (
+       select from pg_index i where indrelid = attrelid and attnum = any (indkey) and (indisreplident or (indisprimary
+         and not exists (select from pg_index where indrelid = attrelid and indisreplident)))) as key
+     from pg_attribute where attrelid = any($1) and attnum > 0 and not attisdropped`,
+    [[...owners.keys()]],
+  );
+  const columns = found.flatMap(({ oid, column, key }) => {
+    const owner = owners.get(oid);
+    const names = owner ? (sameName(owner, owner.placement.table) ? [owner] : [owner, owner.placement.table]) : [];
+    return names.map(({ schema, name }) => ({
+      schema,
+      name,
+      column,
+      key,
+      text: `${qualified({ schema, name })}.${column}`,
+    }));
+  });
+  const { hides } = scopeOf(pipeline);
+  const unmatched = pipeline.excludedColumns.filter((pattern) => {
+    const matches = columnMatcher([pattern]);
+    return !columns.some(({ schema, name, column }) => matches(schema, name, column));
+  });
+  return [
+    ...unmatched.map((pattern) => {
+      const advice = hint(
+        pattern.text,
+        columns.map(({ text }) => text),
+        'Correct it or remove it.',
+      );
+      const message = `${at(pipeline, pattern)}: no captured column matches "${pattern.text}". ${advice}`;
+      return { message, serious: pattern.literal !== null };
+    }),
+    ...columns
+      .filter(({ schema, name, column, key }) => key && hides(schema, name, column))
+      .map(({ text }) => ({
+        message: `${pipeline.file}: columns.exclude matches ${text}, without which its rows have no key: do not exclude it.`,
+        serious: true,
+      })),
+  ];
+}

@@ -1,0 +1,18 @@
+import type { Config } from '../config/pipeline.js';
+import type { Overflow, Queue, Store } from '../protocol/services.js';
+import type { Telemetry } from '../telemetry.js';
+
+export interface ReaderPorts {
+  store: Store;
+  overflow: Overflow;
+  walQueue: Queue;
+  telemetry: Telemetry;
+}
+
+export interface ReaderOptions extends ReaderPorts {
+  config: Config;
+  /** Asks for a clean stop. */
+  signal: AbortSignal;
+  /** Called once, when every change committed from then on will be delivered. */
+  onReady?(): void;
+}

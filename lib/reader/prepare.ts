@@ -1,0 +1,80 @@
+import type pg from 'pg';
+import { scopeOf } from '../catalog/scope.js';
+import { Failure } from '../failure.js';
+import type { Database } from '../postgres/database.js';
+import { install, isRegistered } from '../postgres/install.js';
+import { preflight } from '../postgres/preflight.js';
+import { ensurePublications, readPublications } from '../postgres/publications.js';
+import { survey } from '../postgres/survey.js';
+import { readReaderRecord } from '../protocol/state.js';
+import { checkNames } from './naming.js';
+import { pause } from './nap.js';
+import type { ReaderOptions } from './ports.js';
+import { publishCaptured } from './publishing.js';
+import { createSlot, lossIn, readSlot, type Slot, SlotBusy, slotLoss } from './slot.js';
+
+export interface Prepared {
+  database: Database;
+  slot: Slot;
+  systemId: string;
+  timeline: number;
+}
+
+const LOCK_RETRY_MS = 250;
+
+/** Checks the database, then installs what is missing. The slot comes last, so that a refusal leaves none behind. */
+export async function prepare(
+  client: pg.Client,
+  options: ReaderOptions,
+  warn: (message: string) => void,
+): Promise<Prepared> {
+  const { config, store, telemetry, signal } = options;
+  const { pipeline } = config;
+  const { version, systemId, timeline } = await preflight(client, config.connection);
+  const major = Math.floor(version / 10000);
+  const scope = scopeOf(pipeline);
+
+  // The slot first: whoever acknowledges it has written the record before.
+  const found = await readSlot(client, pipeline.slot);
+  const record = (await readReaderRecord(store))?.value;
+  if (found?.holder) {
+    throw new SlotBusy(
+      'transient',
+      `The slot ${pipeline.slot} is held by the server's process ${found.holder}: stop the reader that is using it, or set another slot.name.`,
+    );
+  }
+  const publications = await readPublications(client, pipeline.slot);
+  if (record) {
+    const loss = lossIn(found, record, systemId) ?? (publications.complete ? null : 'has lost a publication');
+    if (loss) throw slotLoss(pipeline.slot, loss);
+  } else if ((found || publications.any) && !(found?.fits !== false && (await isRegistered(client, pipeline.slot)))) {
+    throw new SlotBusy(
+      'input',
+      `Something else has a slot or publication named after ${pipeline.slot}: set another slot.name.`,
+    );
+  } else if (found && (found.invalid || !publications.complete)) {
+    // Left by a pipeline that kept no state, and of no use to this one.
+    await client.query('select pg_drop_replication_slot($1)', [pipeline.slot]);
+  }
+
+  let relations = await survey(client, pipeline.slot, scope, major);
+  const findings = await checkNames(client, pipeline, relations);
+  const mistake = record ? undefined : findings.find(({ serious }) => serious);
+  if (mistake) throw new Failure('input', mistake.message);
+  for (const { message } of findings) warn(message);
+
+  const { logs } = await install(client, pipeline, major);
+  const database: Database = { client, pipeline, scope, major, logs, warn };
+  relations = await survey(client, pipeline.slot, scope, major);
+  await ensurePublications(database, relations);
+  // Once the stream runs, tables that are locked now can join later. Before it does, their changes would be missed.
+  while (!(await publishCaptured(database)).complete && !record) await pause(LOCK_RETRY_MS, signal);
+
+  if (!(await readSlot(client, pipeline.slot))) {
+    if (record) throw slotLoss(pipeline.slot, 'is gone');
+    await createSlot(client, config, signal, telemetry.log);
+  }
+  const slot = await readSlot(client, pipeline.slot);
+  if (!slot) throw new Failure('transient', `The slot ${pipeline.slot} was dropped as soon as it was made.`);
+  return { database, slot, systemId, timeline };
+}

@@ -1,0 +1,37 @@
+import { qualified } from '../catalog/description.js';
+import type { Database } from '../postgres/database.js';
+import { planMembership } from '../postgres/membership.js';
+import { applyMembership, readPublications } from '../postgres/publications.js';
+import { relationName } from '../postgres/query.js';
+import { capturedOf, type Surveyed, survey } from '../postgres/survey.js';
+import { slotLoss } from './slot.js';
+
+/** Brings the publications into line with the live catalog. It is not `complete` if a table was locked. */
+export async function publishCaptured(database: Database): Promise<{ complete: boolean; relations: Surveyed[] }> {
+  const { client, pipeline, scope, major, logs, warn } = database;
+  const { complete, allTables } = await readPublications(client, pipeline.slot);
+  if (!complete) throw slotLoss(pipeline.slot, 'has lost a publication');
+  const relations = await survey(client, pipeline.slot, scope, major);
+  const left = await applyMembership(client, pipeline.slot, planMembership(relations, { major, allTables, own: logs }));
+
+  const locked = relations.find(({ oid }) => oid === left[0]);
+  if (locked) warn(`${qualified(locked)} is locked, by a migration or a vacuum, and is published once that has ended.`);
+  for (const message of identityWarnings(relations)) warn(message);
+  return { complete: !left.length, relations };
+}
+
+/** One for each table, however many of its partitions lack an identity. */
+function identityWarnings(relations: Surveyed[]): string[] {
+  const warnings = new Map<string, string>();
+  for (const relation of capturedOf(relations)) {
+    const table = qualified(relation.placement.table);
+    if (relation.partitioned || relation.hasIdentity || warnings.has(table)) continue;
+    const name = qualified(relation);
+    warnings.set(
+      table,
+      `${name === table ? name : `${name}, a part of ${table},`} has no replica identity, so only its inserts are captured. ` +
+        `For its updates and deletes, give it a primary key or run ALTER TABLE ${relationName(relation)} REPLICA IDENTITY FULL.`,
+    );
+  }
+  return [...warnings.values()];
+}

@@ -1,0 +1,68 @@
+import { Failure, messageOf, needsPerson } from '../failure.js';
+import { withClient } from '../postgres/connection.js';
+import { ConnectFailure, explain } from '../postgres/explain.js';
+import { Nap } from './nap.js';
+import type { ReaderOptions } from './ports.js';
+import { run } from './run.js';
+import { SlotBusy } from './slot.js';
+
+const FIRST_DELAY_MS = 100;
+const LONGEST_DELAY_MS = 30_000;
+/** A run that streamed for this long has shown that the trouble before it is over. */
+const HEALTHY_MS = 10_000;
+/** The server may take this long to notice that the slot's last holder has died. */
+const SLOT_PATIENCE_MS = 8000;
+const MOST_WARNINGS = 10_000;
+
+export function retryDelay(failures: number): number {
+  return Math.min(FIRST_DELAY_MS * 1.6 ** failures, LONGEST_DELAY_MS);
+}
+
+/** The one policy: the failure that a person must see, or undefined to try again. */
+export function verdictOn(error: unknown, life: { hasStreamed: boolean; ageMs: number }): Failure | undefined {
+  if (life.hasStreamed)
+    return needsPerson(error) ? new Failure('operator', error.message, { cause: error }) : undefined;
+  if (needsPerson(error)) return error;
+  if (error instanceof SlotBusy && life.ageMs > SLOT_PATIENCE_MS) return new SlotBusy('input', error.message);
+  // A database that has never answered is more likely misspelt than down.
+  if (error instanceof ConnectFailure && !error.passing) return new Failure('input', error.message, { cause: error });
+  return undefined;
+}
+
+/** Reads the WAL until the signal aborts, starting a new run after any fault that another try may cure. */
+export async function runReader(options: ReaderOptions): Promise<void> {
+  const { config, signal, telemetry } = options;
+  const began = performance.now();
+  const warned = new Set<string>();
+  const warn = (message: string): void => {
+    if (warned.size > MOST_WARNINGS) warned.clear();
+    if (!warned.has(message)) telemetry.log.warn(message);
+    warned.add(message);
+  };
+  let hasStreamed = false;
+
+  for (let failures = 0; !signal.aborted; failures++) {
+    let streamingSince = Number.POSITIVE_INFINITY;
+    const onStreaming = (): void => {
+      streamingSince = performance.now();
+      if (!hasStreamed) options.onReady?.();
+      hasStreamed = true;
+    };
+    const patienceMs = Math.min(10_000 * (failures + 1), 120_000);
+    try {
+      await withClient(config.connection, 'reader', (client) =>
+        run(client, { ...options, patienceMs, warn, onStreaming }),
+      );
+    } catch (thrown) {
+      if (signal.aborted) return;
+      const error = explain(thrown, config.connection);
+      const verdict = verdictOn(error, { hasStreamed, ageMs: performance.now() - began });
+      if (verdict) throw verdict;
+      if (performance.now() - streamingSince > HEALTHY_MS) failures = 0;
+      const delay = Math.round(retryDelay(failures));
+      telemetry.meter.count('ReaderRestarts', 1);
+      telemetry.log.warn(`${messageOf(error).replace(/\.$/, '')}. The reader tries again in ${delay} ms.`);
+      await new Nap(signal).take(delay);
+    }
+  }
+}

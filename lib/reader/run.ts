@@ -1,0 +1,125 @@
+import type pg from 'pg';
+import { Lineage } from '../catalog/lineage.js';
+import { openStream, type Stream } from '../postgres/replication.js';
+import { publicationNames } from '../postgres/sql/publishing.js';
+import { readIndex, readReaderRecord } from '../protocol/state.js';
+import { Claim } from './claim.js';
+import { Confirmer } from './confirmer.js';
+import { Inflow } from './inflow.js';
+import { Ledger } from './ledger.js';
+import { Outflow } from './outflow.js';
+import type { ReaderOptions } from './ports.js';
+import { type Prepared, prepare } from './prepare.js';
+import { Relations } from './relations.js';
+import { lossIn, readSlot, slotLoss } from './slot.js';
+import { Translator } from './translator.js';
+import { adopt, Upkeep } from './upkeep.js';
+
+export interface RunOptions extends ReaderOptions {
+  /** How long the processor may take to answer `open`. */
+  patienceMs: number;
+  warn(message: string): void;
+  onStreaming(): void;
+}
+
+const KEEPALIVE = { kind: 'keepalive' } as const;
+
+/** One replication connection under one configuration. It resolves after a clean stop, and otherwise rejects. */
+export async function run(client: pg.Client, options: RunOptions): Promise<void> {
+  const { config, signal } = options;
+  const prepared = await prepare(client, options, options.warn);
+  const ending = new AbortController();
+  const fail = (error: unknown): void => ending.abort(error);
+  const inflow = new Inflow(fail);
+  const stream = await openStream({
+    connection: config.connection,
+    slot: config.pipeline.slot,
+    publications: Object.values(publicationNames(config.pipeline.slot)),
+    confirmed: prepared.slot.confirmed,
+    onMessage: (message, lsn) => inflow.push(message, lsn),
+    onKeepalive: (lsn) => inflow.push(KEEPALIVE, lsn),
+  });
+  stream.ended.catch(fail);
+  const stop = (): void => fail(signal.reason);
+  signal.addEventListener('abort', stop);
+  try {
+    signal.throwIfAborted();
+    await follow({ ...prepared, stream, inflow, ending }, options);
+  } finally {
+    signal.removeEventListener('abort', stop);
+    await stream.close();
+  }
+}
+
+interface Held extends Prepared {
+  stream: Stream;
+  inflow: Inflow;
+  ending: AbortController;
+}
+
+/** Notes the run. Nobody else can move the slot now, so this is the look at it that counts. */
+async function stakeClaim({ database, slot, systemId, timeline }: Prepared, { store }: RunOptions): Promise<Claim> {
+  const { client, pipeline } = database;
+  const previous = await readReaderRecord(store);
+  const loss = previous && lossIn(await readSlot(client, pipeline.slot), previous.value, systemId);
+  if (loss) throw slotLoss(pipeline.slot, loss);
+  return Claim.stake(store, pipeline, previous, { systemId, timeline, confirmed: slot.confirmed }, Date.now());
+}
+
+async function follow(held: Held, options: RunOptions): Promise<void> {
+  const { database, stream, inflow, ending } = held;
+  const { signal } = ending;
+  const fail = (error: unknown): void => ending.abort(error);
+  const claim = await stakeClaim(held, options);
+  const { config, epoch } = claim.identity;
+
+  const ledger = new Ledger(held.slot.confirmed);
+  const outflow: Outflow = new Outflow(options, claim.identity, ledger, database.pipeline.lingerMs, {
+    onPressure: () => inflow.regulate(),
+    onCut: () => confirmer.notice(),
+    onError: fail,
+  });
+  const confirmer = new Confirmer(
+    options,
+    {
+      claim,
+      ledger,
+      confirm: (lsn) => stream.confirm(lsn),
+      probe: () => outflow.cut(),
+      onCheckpoint: () => inflow.regulate(),
+    },
+    signal,
+  );
+  let confirming: Promise<void> | undefined;
+  try {
+    outflow.cut();
+    const checkpoint = await confirmer.opened(options.patienceMs);
+    const lineage = new Lineage(await readIndex(options.store, checkpoint), database.scope, config);
+    const adopted = lineage.adopted === config;
+    const upkeep = new Upkeep(database, lineage, signal);
+    const translator = new Translator({
+      relations: new Relations(database, lineage),
+      sink: outflow,
+      epoch,
+      resume: checkpoint.position,
+      onStatement: ({ relations }) => upkeep.notice(relations.some(({ trust }) => trust !== 'whole')),
+      onRows: (count) => options.telemetry.meter.count('RowsRead', count),
+    });
+    inflow.start(
+      stream,
+      (arrival, lsn) => translator.take(arrival, lsn),
+      () => outflow.congested,
+    );
+    confirming = confirmer.run().catch(fail);
+    if (!adopted) await adopt(database, lineage, config, signal);
+    options.onStreaming();
+    await Promise.race([upkeep.run(config), confirming]);
+  } catch (error) {
+    fail(error);
+  }
+  inflow.stop();
+  outflow.close();
+  await confirming;
+  if (!options.signal.aborted) throw signal.reason;
+  await confirmer.finish();
+}

@@ -1,0 +1,80 @@
+import type pg from 'pg';
+import type { Config } from '../config/pipeline.js';
+import { Failure } from '../failure.js';
+import { withClient } from '../postgres/connection.js';
+import { explain } from '../postgres/explain.js';
+import { row, rows } from '../postgres/query.js';
+import { formatLsn, type Lsn, parseLsn } from '../protocol/position.js';
+import type { ReaderRecord } from '../protocol/state.js';
+import type { Log } from '../telemetry.js';
+
+/** The slot is not ours to take, or to drop. */
+export class SlotBusy extends Failure {}
+
+export interface Slot {
+  /** It is a pgoutput slot of this database. */
+  fits: boolean;
+  holder: number | null;
+  confirmed: Lsn;
+  invalid: boolean;
+  /** The end of the server's WAL. */
+  walEnd: Lsn;
+}
+
+const SLOW_CREATION_MS = 3000;
+
+export async function readSlot(client: pg.Client, name: string): Promise<Slot | undefined> {
+  const [found] = await rows<Omit<Slot, 'confirmed' | 'walEnd'> & { confirmed: string | null; walEnd: string }>(
+    client,
+    `select coalesce(database = current_database() and plugin = 'pgoutput', false) as fits, active_pid as holder,
+       confirmed_flush_lsn as confirmed, pg_current_wal_insert_lsn() as "walEnd",
+       coalesce(to_jsonb(s)->>'wal_status' = 'lost' or to_jsonb(s)->>'invalidation_reason' is not null, false) as invalid
+     from pg_replication_slots s where slot_name = $1`,
+    [name],
+  );
+  return found && { ...found, confirmed: parseLsn(found.confirmed ?? '0/0'), walEnd: parseLsn(found.walEnd) };
+}
+
+/** PostgreSQL first waits for every open transaction that has written, which can take any time. */
+export async function createSlot(client: pg.Client, config: Config, signal: AbortSignal, log: Log): Promise<void> {
+  const { pid } = await row<{ pid: number }>(client, 'select pg_backend_pid() as pid');
+  const cancel = (): void => {
+    withClient(config.connection, 'reader', (other) => rows(other, 'select pg_cancel_backend($1)', [pid])).catch(
+      () => {},
+    );
+  };
+  const timer = setTimeout(
+    () => log.info('Making the slot waits for open transactions to end: pg_stat_activity shows them by backend_xid.'),
+    SLOW_CREATION_MS,
+  );
+  signal.addEventListener('abort', cancel);
+  try {
+    signal.throwIfAborted();
+    await client.query(`select pg_create_logical_replication_slot($1, 'pgoutput')`, [config.pipeline.slot]);
+  } catch (error) {
+    throw explain(error, config.connection);
+  } finally {
+    clearTimeout(timer);
+    signal.removeEventListener('abort', cancel);
+  }
+}
+
+/** Why the slot no longer holds every change since the record was written, or null if it does. */
+export function lossIn(slot: Slot | undefined, record: ReaderRecord, systemId: string): string | null {
+  const acknowledged = parseLsn(record.acknowledged);
+  if (systemId !== record.systemId) return 'belongs to another database cluster than before';
+  if (!slot?.fits) return 'is gone';
+  if (slot.invalid) return 'was invalidated by the server';
+  if (slot.walEnd < acknowledged)
+    return `is on a server whose WAL ends before ${record.acknowledged}, as after a restore`;
+  if (slot.confirmed <= acknowledged) return null;
+  return `is at ${formatLsn(slot.confirmed)}, past ${record.acknowledged}: it was made anew, or something else read it`;
+}
+
+export function slotLoss(slot: string, cause: string): Failure {
+  return new Failure(
+    'operator',
+    `The slot ${slot} ${cause}, so changes may have been missed, and slot.on-loss is stop: ` +
+      'start a pipeline under another name, and rebuild what its subscribers hold.',
+  );
+}
