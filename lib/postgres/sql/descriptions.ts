@@ -67,8 +67,8 @@ returns table (relation oid, description jsonb) language sql stable ${PINNED} ${
   )
   select w.oid, jsonb_build_object(
     'oid', w.oid::bigint,
-    'schema', names[1],
-    'name', names[2],
+    'schema', parts[1],
+    'name', parts[2],
     'trust', case when w.is_whole then 'whole' else 'own' end,
     'partitioned', w.relkind = 'p',
     'logged', w.relpersistence = 'p' or (w.relkind = 'p' and w.relpersistence = 'u'),
@@ -103,7 +103,7 @@ returns table (relation oid, description jsonb) language sql stable ${PINNED} ${
     'keyIndex', k.oid::bigint
   )
   from wanted w
-  cross join parse_ident(w.oid::regclass::text) names
+  cross join parse_ident(w.oid::regclass::text) parts
   left join ancestry on ancestry.oid = w.oid
   left join lateral (
     select i.indexrelid as oid, to_jsonb(array(

@@ -1,0 +1,6 @@
+import { expect, test } from 'vitest';
+import { INSTALLATION_VERSION, installationScript } from '../../lib/postgres/sql/installation.js';
+
+test('the installed SQL changes only with its version', async () => {
+  await expect(installationScript(18)).toMatchFileSnapshot(`../fixtures/installation-v${INSTALLATION_VERSION}.sql`);
+});

@@ -1,0 +1,72 @@
+import type { ColumnDescription, Description } from '../../lib/catalog/description.js';
+import { parseConfig } from '../../lib/config/load.js';
+import { Processor } from '../../lib/processor/processor.js';
+import type { Batch, RelationHeader, WalRecord } from '../../lib/protocol/batch.js';
+import { sealBatch } from '../../lib/protocol/envelope.js';
+import type { ChangeEvent } from '../../lib/protocol/events.js';
+import { commitPart } from '../../lib/protocol/position.js';
+import { KEYS, STATE_VERSION } from '../../lib/protocol/state.js';
+import { MemoryOverflow } from './memory-overflow.js';
+import { MemoryStore } from './memory-store.js';
+
+export const CONFIG = 'c1';
+
+export function column(attnum: number, name: string, more: Partial<ColumnDescription> = {}): ColumnDescription {
+  const value = { base: 23, depth: 0, delimiter: ',' };
+  const attributes = { nullable: true, default: null, missing: null };
+  return { attnum, name, type: 'integer', typeOid: 23, typmod: -1, value, ...attributes, ...more };
+}
+
+export function described(oid: number, name: string, columns: ColumnDescription[], more = {}): Description {
+  const plain = { partitioned: false, logged: true, ancestors: [], bound: null, partitionBy: null, droppedAttnums: [] };
+  const keyed = { key: ['id'], keyIndex: oid + 1000, width: columns.length };
+  return { oid, schema: 'public', name, trust: 'whole', columns, ...plain, ...keyed, ...more };
+}
+
+/** The real processor over a store in memory, fed with batches made by hand. */
+export class Rig {
+  readonly events: ChangeEvent[] = [];
+  readonly store: MemoryStore;
+  /** Makes the next send fail. */
+  refuse = false;
+  readonly #overflow = new MemoryOverflow();
+  #processor: Processor | undefined;
+
+  constructor(store = new MemoryStore()) {
+    this.store = store;
+  }
+
+  async configure(source = ''): Promise<void> {
+    const text = `source: {hostname: localhost, username: u, database-name: shop, tables: public.*, ${source}}`;
+    const { pipeline } = parseConfig(text, 'pipeline.yaml', { env: {} }).config;
+    await this.store.writeDocument(KEYS.config(CONFIG), { version: STATE_VERSION, pipeline });
+  }
+
+  /** As if Lambda had started a new container. */
+  chill(): void {
+    this.#processor = undefined;
+  }
+
+  async feed(sequence: number, records: WalRecord[] = [], relations: RelationHeader[] = [], run = 1): Promise<void> {
+    const commit = { at: commitPart(1, BigInt(sequence)), lsn: `0/${sequence}`, time: 1000 * sequence, xid: sequence };
+    const transactions = records.length ? [{ ...commit, records }] : [];
+    const batch: Batch = { version: 1, lane: 0, run, sequence, epoch: 1, config: CONFIG, relations, transactions };
+    const quiet = () => {};
+    this.#processor ??= new Processor({
+      store: this.store,
+      overflow: this.#overflow,
+      queueOf: () => ({
+        send: async ({ body }) => {
+          if (this.refuse) throw new Error('refused');
+          this.events.push(...JSON.parse(body).events);
+        },
+      }),
+      telemetry: {
+        log: { debug: quiet, info: quiet, warn: quiet, error: quiet },
+        meter: { count: quiet, gauge: quiet },
+      },
+    });
+    const { body } = await sealBatch(batch, this.#overflow);
+    await this.#processor.take({ body, firstReceivedAt: Date.now(), receiveCount: 1 });
+  }
+}
