@@ -21,7 +21,15 @@ export type MetricName =
   /** Processor: from the commit of a batch's last change to its delivery. */
   | 'DeliveryLagMilliseconds'
   | 'Gaps'
-  | 'ProcessorErrors';
+  | 'ProcessorErrors'
+  /** Poller: the WAL that the server keeps for the slot. */
+  | 'SlotRetainedBytes'
+  /** Poller: the WAL that the slot has yet to confirm. */
+  | 'SlotLagBytes'
+  /** Poller: 1 if a reader holds the slot, else 0. */
+  | 'SlotActive'
+  /** Poller: 1 if the slot is missing or invalid, else 0. */
+  | 'SlotLost';
 
 export interface Meter {
   /** Adds to a total. */

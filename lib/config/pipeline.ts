@@ -16,6 +16,10 @@ export interface Connection {
   database: string;
   username: string;
   password: string | null;
+  /** The name or ARN of a Secrets Manager secret, which is read at each connect. */
+  secret?: string;
+  /** `auth: iam`: a token stands in for the password. */
+  iam?: boolean;
   sslMode: SslMode;
   /** PEM text of the roots to trust, from `ssl.root-cert`. */
   sslRootCert: string | null;
@@ -44,4 +48,8 @@ export interface Subscription {
   tables: TablePattern[] | null;
   /** With families spelt out. */
   events: EventType[];
+  /** The ARN of a Lambda function that the stack connects to the subscription's queue. */
+  function?: string;
+  /** The ARN of a FIFO queue to deliver to, in place of one that the stack makes. */
+  queue?: string;
 }
