@@ -1,0 +1,130 @@
+import type { MetricName } from '../lib/telemetry.js';
+
+/** When an alarm fires, and what it tells the person it wakes. */
+export interface AlarmRule {
+  id: string;
+  /** Fires at or above this value; a `heartbeat` fires below it. */
+  threshold: number;
+  /** How many one-minute periods must breach. */
+  minutes: number;
+  /** Out of how many, for a fault that comes and goes. By default they must be consecutive. */
+  outOf?: number;
+  /** The metric is a sign of life, so its absence is the fault. */
+  heartbeat?: true;
+  description: string;
+}
+
+export interface PipelineRule extends AlarmRule {
+  metric: MetricName | 'ProcessorCrashes' | 'PollerErrors' | 'PollerInvocations';
+}
+
+export interface SubscriptionRule extends AlarmRule {
+  metric: 'OldestMessageSeconds' | 'DeadLetters';
+}
+
+const GIB = 1024 ** 3;
+
+export const PIPELINE_ALARMS: readonly PipelineRule[] = [
+  {
+    id: 'ReaderSilent',
+    metric: 'ReaderHeartbeat',
+    threshold: 1,
+    minutes: 5,
+    heartbeat: true,
+    description:
+      'The reader has not streamed for 5 minutes. Nothing is delivered, and the database keeps WAL for the slot. ' +
+      "Read the last error in the reader's log, which names the cause and the fix. " +
+      "If the log is empty, read the stopped task's reason in ECS.",
+  },
+  {
+    id: 'WalRetained',
+    metric: 'SlotRetainedBytes',
+    threshold: 5 * GIB,
+    minutes: 5,
+    description:
+      "The slot holds 5 GiB or more of WAL, which can fill the database's disk. Check its free storage first. " +
+      'Then clear any other alarm of this pipeline; if there is none, look in pg_stat_activity for a transaction ' +
+      'that has been open for long, and end it.',
+  },
+  {
+    id: 'SlotLost',
+    metric: 'SlotLost',
+    threshold: 1,
+    // On a first deployment the poller can look before the reader has created the slot.
+    minutes: 5,
+    description:
+      "The replication slot is missing or invalid, so changes may have been missed. Read the reader's log. " +
+      'To start again on a new slot, set slot.on-loss in the pipeline file and deploy.',
+  },
+  {
+    id: 'CheckpointAge',
+    metric: 'CheckpointAgeSeconds',
+    threshold: 300,
+    minutes: 3,
+    description:
+      'A batch has waited 5 minutes for the processor, so delivery is stalled or far behind. ' +
+      "Read the processor's log, and check whether Lambda is throttling it.",
+  },
+  {
+    id: 'ProcessorErrors',
+    metric: 'ProcessorErrors',
+    threshold: 1,
+    minutes: 3,
+    outOf: 15,
+    description:
+      'The processor keeps failing. The batch is tried again, and every subscription waits behind it. ' +
+      "Read the processor's log, and check that each subscription's queue exists and accepts its messages.",
+  },
+  {
+    // A function that times out or runs out of memory cannot count its own error.
+    id: 'ProcessorCrashes',
+    metric: 'ProcessorCrashes',
+    threshold: 1,
+    minutes: 2,
+    outOf: 15,
+    description:
+      "Lambda reports that the processor's invocations fail. " +
+      "Search the processor's log for a timeout, a lack of memory or an error at start-up.",
+  },
+  {
+    id: 'PollerFailing',
+    metric: 'PollerErrors',
+    threshold: 1,
+    minutes: 3,
+    outOf: 5,
+    description:
+      'The poller cannot inspect the slot, so the alarms on retained WAL and a lost slot are blind. ' +
+      "Read the poller's log, and check the secret and that the database's security group admits the pipeline.",
+  },
+  {
+    id: 'PollerSilent',
+    metric: 'PollerInvocations',
+    threshold: 1,
+    minutes: 15,
+    heartbeat: true,
+    description:
+      'The poller has not run for 15 minutes, so the alarms on retained WAL and a lost slot are blind. ' +
+      'Check that its schedule is enabled, and whether Lambda is throttling it.',
+  },
+];
+
+export const SUBSCRIPTION_ALARMS: readonly SubscriptionRule[] = [
+  {
+    id: 'OldestMessage',
+    metric: 'OldestMessageSeconds',
+    threshold: 900,
+    minutes: 5,
+    description:
+      'A message has waited 15 minutes: the subscriber is failing, too slow or not running. ' +
+      "Read the subscriber's log and fix it before the queue's retention ends (14 days at most), when SQS deletes the events.",
+  },
+  {
+    id: 'DeadLetters',
+    metric: 'DeadLetters',
+    threshold: 1,
+    minutes: 1,
+    description:
+      'The subscriber failed on a message until it was moved to the dead-letter queue. ' +
+      'Fix the subscriber, then apply or delete those messages. Later events have overtaken them.',
+  },
+];

@@ -1,0 +1,111 @@
+import { Duration } from 'aws-cdk-lib';
+import {
+  AlarmStatusWidget,
+  Dashboard,
+  GraphWidget,
+  type IAlarm,
+  type IMetric,
+  type IWidget,
+  LogQueryWidget,
+  type MetricOptions,
+  TextWidget,
+} from 'aws-cdk-lib/aws-cloudwatch';
+import type { IFunction } from 'aws-cdk-lib/aws-lambda';
+import type { ILogGroup } from 'aws-cdk-lib/aws-logs';
+import type { IQueue } from 'aws-cdk-lib/aws-sqs';
+import type { Construct } from 'constructs';
+import type { MetricName } from '../lib/telemetry.js';
+
+export const PERIOD: Duration = Duration.minutes(1);
+
+export interface DashboardSources {
+  metric(name: MetricName): IMetric;
+  /** Read when the template is written, so that alarms added later are shown. */
+  alarms: IAlarm[];
+  walQueue: IQueue;
+  processor: IFunction;
+  poller: IFunction;
+  readerLogs: ILogGroup;
+}
+
+/** Three sections, in the order that an operator asks. Subscriptions join its graphs as they are added. */
+export class PipelineDashboard {
+  readonly dashboard: Dashboard;
+  readonly #oldest: GraphWidget = graph('Subscriptions: oldest message (seconds)', []);
+  readonly #waiting: GraphWidget = graph('Subscriptions: messages waiting', []);
+
+  constructor(scope: Construct, id: string, sources: DashboardSources) {
+    const { metric, alarms, walQueue, processor, poller, readerLogs } = sources;
+    this.dashboard = new Dashboard(scope, id, {
+      defaultInterval: Duration.hours(3),
+      widgets: [
+        [heading('Is it working?')],
+        [new AlarmStatusWidget({ title: 'Alarms', alarms, width: 24, height: 4 })],
+        [
+          graph('Rows in, events out', [metric('RowsRead'), metric('EventsDelivered')]),
+          graph('Reader and slot (1 is yes)', [metric('ReaderHeartbeat'), metric('SlotActive'), metric('SlotLost')]),
+          graph('Faults', [metric('ReaderRestarts'), metric('ProcessorErrors'), metric('Gaps')]),
+        ],
+        [heading('How far behind?')],
+        [
+          graph('Database: WAL (bytes)', [metric('SlotLagBytes'), metric('SlotRetainedBytes')]),
+          graph('From commit to queue (milliseconds)', [metric('DeliveryLagMilliseconds')]),
+          this.#oldest,
+        ],
+        [heading('Where is it stuck?')],
+        [
+          graph('WAL queue: batches', [
+            metric('BatchesSent'),
+            walQueue.metricApproximateNumberOfMessagesVisible(labelled('Waiting')),
+            walQueue.metricApproximateNumberOfMessagesNotVisible(labelled('In the processor')),
+          ]),
+          graph('Waiting for the processor (seconds)', [
+            metric('CheckpointAgeSeconds'),
+            walQueue.metricApproximateAgeOfOldestMessage(labelled('Oldest in the WAL queue')),
+          ]),
+          this.#waiting,
+          graph('Lambda', [
+            processor.metricErrors(labelled('Processor errors')),
+            processor.metricThrottles(labelled('Processor throttles')),
+            poller.metricErrors(labelled('Poller errors')),
+          ]),
+          new LogQueryWidget({
+            title: 'Reader: warnings and errors',
+            logGroupNames: [readerLogs.logGroupName],
+            queryLines: [
+              'fields @timestamp, level, message',
+              'filter level in ["WARN", "ERROR"]',
+              'sort @timestamp desc',
+              'limit 50',
+            ],
+            width: 16,
+            height: 6,
+          }),
+        ],
+      ],
+    });
+  }
+
+  addSubscription(name: string, queue: IQueue, deadLetters?: IQueue): void {
+    this.#oldest.addLeftMetric(queue.metricApproximateAgeOfOldestMessage(labelled(name)));
+    this.#waiting.addLeftMetric(queue.metricApproximateNumberOfMessagesVisible(labelled(name)));
+    if (deadLetters) {
+      this.#waiting.addRightMetric(
+        deadLetters.metricApproximateNumberOfMessagesVisible(labelled(`${name}: dead letters`)),
+      );
+    }
+  }
+}
+
+function heading(question: string): IWidget {
+  return new TextWidget({ markdown: `## ${question}`, width: 24, height: 1 });
+}
+
+function graph(title: string, left: IMetric[]): GraphWidget {
+  const axis = { min: 0, showUnits: false };
+  return new GraphWidget({ title, left, leftYAxis: axis, rightYAxis: axis, period: PERIOD, width: 8, height: 6 });
+}
+
+function labelled(label: string): MetricOptions {
+  return { label, period: PERIOD };
+}
