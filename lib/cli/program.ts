@@ -26,6 +26,11 @@ export function createProgram(): Command {
     .option('--allow-remote', 'accept a database that is not on loopback')
     .action(async (_, command: Command) => (await import('./dev.js')).dev(command.optsWithGlobals()));
 
+  program
+    .command('init')
+    .description('write a starter pipeline file and CDK app, leaving existing files alone')
+    .action(async (_, command: Command) => (await import('./init.js')).init(command.optsWithGlobals()));
+
   return program;
 }
 

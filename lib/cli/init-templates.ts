@@ -1,0 +1,51 @@
+const PIPELINE = `pipeline:
+  name: pgwake # names the queues, the metrics and the replication slot
+
+source:
+  type: postgres
+  hostname: change-me.us-east-1.rds.amazonaws.com
+  port: 5432
+  database-name: postgres
+  username: cdc
+  secret: pgwake/cdc # in Secrets Manager, with a username and a password
+  tables: public.orders
+  scan.startup.mode: latest-offset
+
+# Each gets a FIFO queue of its own.
+subscriptions:
+  - name: everything
+`;
+
+// Plain JavaScript needs no compiler, and naming the network in full needs no look-up, so no account until deployment.
+const app = (config: string): string => `import { Annotations, App, Stack } from 'aws-cdk-lib';
+import { Port, SecurityGroup, Vpc } from 'aws-cdk-lib/aws-ec2';
+import { Pipeline } from 'pgwake/cdk';
+
+// The database's network. The subnets, one for each zone, need a NAT gateway to reach AWS's services.
+const network = {
+  vpcId: 'vpc-00000000',
+  availabilityZones: ['us-east-1a', 'us-east-1b'],
+  privateSubnetIds: ['subnet-00000000', 'subnet-00000001'],
+};
+const databaseSecurityGroupId = 'sg-00000000';
+
+const stack = new Stack(new App(), 'Pgwake');
+if (network.vpcId === 'vpc-00000000') {
+  Annotations.of(stack).addWarning("The network is a placeholder: put your database's ids at the top of app.mjs.");
+}
+
+const vpc = Vpc.fromVpcAttributes(stack, 'Vpc', network);
+const cdc = new Pipeline(stack, 'Cdc', { config: ${JSON.stringify(config)}, vpc });
+cdc.connections.allowTo(SecurityGroup.fromSecurityGroupId(stack, 'Database', databaseSecurityGroupId), Port.POSTGRES);
+
+// To deliver to a function instead of a bare queue: cdc.subscribeLambda('everything', myFunction);
+`;
+
+/** What `pgwake init` writes, as pairs of a path and its text. */
+export function starterFiles(config: string): [file: string, text: string][] {
+  return [
+    [config, PIPELINE],
+    ['app.mjs', app(config)],
+    ['cdk.json', '{\n  "app": "node app.mjs"\n}\n'],
+  ];
+}

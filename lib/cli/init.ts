@@ -1,0 +1,43 @@
+import fs from 'node:fs';
+import { createRequire } from 'node:module';
+import path from 'node:path';
+import { Failure, messageOf } from '../failure.js';
+import { starterFiles } from './init-templates.js';
+import { say } from './stderr-log.js';
+
+export interface InitOptions {
+  config: string;
+}
+
+export function init({ config }: InitOptions): void {
+  for (const [file, text] of starterFiles(config)) {
+    say(create(file, text) ? `wrote ${file}` : `kept ${file}, which was already there`);
+  }
+  if (!isInstalledHere()) say('app.mjs imports pgwake, which is not installed in this folder: add it with npm install');
+  say(`next, put your database in ${config} and its network in app.mjs, then run:`);
+  say('  npm install --save-dev aws-cdk');
+  say('  npx cdk bootstrap    # once for each account and region');
+  say('  npx cdk deploy');
+  say("docs/deploying.md, in pgwake's package, shows how to prepare the database");
+}
+
+/** False if the name is taken. The flag decides that, so neither a race nor a symbolic link leads to overwriting. */
+function create(file: string, text: string): boolean {
+  try {
+    fs.writeFileSync(file, text, { flag: 'wx' });
+    return true;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'EEXIST') return false;
+    const fix = 'Use a folder that exists and that you may write to.';
+    throw new Failure('input', `${file} cannot be written (${messageOf(error)}). ${fix}`, { cause: error });
+  }
+}
+
+function isInstalledHere(): boolean {
+  try {
+    createRequire(path.resolve('app.mjs')).resolve('pgwake/package.json');
+    return true;
+  } catch {
+    return false;
+  }
+}
