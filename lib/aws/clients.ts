@@ -15,7 +15,7 @@ export interface Clients {
 }
 
 /** Left alone the SDK waits for ever. A long poll must be shorter than these timeouts. */
-const PATIENCE = {
+export const PATIENCE = {
   maxAttempts: 5,
   retryMode: 'standard',
   requestHandler: {

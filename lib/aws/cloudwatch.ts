@@ -37,5 +37,6 @@ export function cloudWatchTelemetry(pipelineName: string, component: string): Te
 function unitOf(name: MetricName): (typeof MetricUnit)[keyof typeof MetricUnit] {
   if (name.endsWith('Milliseconds')) return MetricUnit.Milliseconds;
   if (name.endsWith('Seconds')) return MetricUnit.Seconds;
+  if (name.endsWith('Bytes')) return MetricUnit.Bytes;
   return MetricUnit.Count;
 }

@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { dirname, resolve } from 'node:path';
 import type { Failure } from '../failure.js';
 import { readText } from './file.js';
-import type { Connection } from './pipeline.js';
+import type { Connection, SslMode } from './pipeline.js';
 import type { Address, Source } from './url.js';
 
 /** Room for a whole system's bundle of roots. */
@@ -21,16 +21,30 @@ export function isLoopback(hostname: string): boolean {
   return host === 'localhost' || host === 'localhost.' || host.startsWith('/');
 }
 
-export function readConnection(source: Source, address: Address, database: string): Connection {
-  const { username } = address;
-  if (address.hostname === undefined) throw source.failure('hostname', 'source needs hostname or url. Add one.');
-  const hostname = unbracket(address.hostname);
-  if (!isIP(hostname) && !/^(\/.*|[\p{L}\p{N}_.-]+)$/u.test(hostname)) {
+/** The connection at a host that was learnt after the file was read. */
+export function withHostname(connection: Connection, hostname: string): Connection {
+  const sslMode = connection.assumed?.includes('sslMode') ? defaultSslMode(hostname) : connection.sslMode;
+  return { ...connection, hostname: unbracket(hostname), sslMode };
+}
+
+function defaultSslMode(hostname: string): SslMode {
+  return isLoopback(hostname) ? 'disable' : 'verify-full';
+}
+
+export function readConnection(source: Source, address: Address, database: string, deploying: boolean): Connection {
+  const { username = '' } = address;
+  const { secret, auth } = source.values;
+  const why = secret === undefined ? '' : ' A local run does not read the secret.';
+  const hostname = unbracket(address.hostname ?? '');
+  if (address.hostname === undefined) {
+    if (!deploying) throw source.failure('hostname', `source needs hostname or url. Add one.${why}`);
+  } else if (!isIP(hostname) && !/^(\/.*|[\p{L}\p{N}_.-]+)$/u.test(hostname)) {
     throw source.failure('hostname', 'hostname must be one host name or address. A port goes in port, a URL in url.');
   }
-  if (username === undefined) throw source.failure('username', 'source needs username. Add the role to connect as.');
+  if (!username && !deploying)
+    throw source.failure('username', `source needs username. Add the role to connect as.${why}`);
   const certPath = address['ssl.root-cert'];
-  const sslMode = address['ssl.mode'] ?? (isLoopback(hostname) ? 'disable' : 'verify-full');
+  const sslMode = address['ssl.mode'] ?? defaultSslMode(hostname);
   if (certPath !== undefined && sslMode === 'disable') {
     source.warn('ssl.root-cert', 'ssl.root-cert has no effect while ssl.mode is disable. Set it to verify-full.');
   }
@@ -40,10 +54,18 @@ export function readConnection(source: Source, address: Address, database: strin
     database,
     username,
     password: address.password || null,
+    ...(secret !== undefined && { secret }),
+    ...(auth === 'iam' && { iam: true }),
+    ...(deploying && { assumed: assumedIn(address) }),
     sslMode,
     // `system` is libpq's word for the roots that are trusted anyway.
     sslRootCert: certPath === undefined || certPath === 'system' ? null : readRoots(certPath, source),
   };
+}
+
+function assumedIn(address: Address): NonNullable<Connection['assumed']> {
+  const given = { port: address.port, sslMode: address['ssl.mode'] };
+  return (['port', 'sslMode'] as const).filter((field) => given[field] === undefined);
 }
 
 function unbracket(hostname: string): string {

@@ -31,6 +31,9 @@ function encodingOf([first, second]: Buffer): string {
   return 'utf-8';
 }
 
+/** The line of a value that comes from code, not from a file. */
+export const NO_LINE = 0;
+
 export function failureAt(file: string, line: number, message: string): Failure {
-  return new Failure('input', `${file}:${line}: ${message}`);
+  return new Failure('input', `${line === NO_LINE ? file : `${file}:${line}`}: ${message}`);
 }

@@ -3,6 +3,10 @@ import { autoOrFlag, choice, duration, integer, list, matching, nested, text, ve
 
 export const sslMode = choice('disable', 'allow', 'prefer', 'require', 'verify-ca', 'verify-full');
 
+const SECRET = /^(arn:aws[a-z-]*:secretsmanager:[a-z0-9-]+:\d{12}:secret:)?[\w/+=.@!-]{1,519}$/;
+const FUNCTION_ARN = /^arn:aws[a-z-]*:lambda:[a-z0-9-]+:\d{12}:function:[\w-]{1,64}(:(\$LATEST|[\w-]{1,128}))?$/;
+const QUEUE_ARN = /^arn:aws[a-z-]*:sqs:[a-z0-9-]+:\d{12}:[\w-]{1,75}\.fifo$/;
+
 /** The keys of each section of `pipeline.yaml` that take effect. */
 export const KEYS = {
   top: z.object({
@@ -22,6 +26,8 @@ export const KEYS = {
     port: integer(1, 65535).optional(),
     username: text.optional(),
     password: verbatim.optional(),
+    secret: matching(SECRET, 'the name or ARN of a Secrets Manager secret').optional(),
+    auth: choice('password', 'iam').default('password'),
     'database-name': text.optional(),
     'ssl.mode': sslMode.optional(),
     'ssl.root-cert': text.optional(),
@@ -41,6 +47,11 @@ export const KEYS = {
     name: matching(/^[\w-]+$/, 'made of ASCII letters, digits, - and _'),
     tables: list.optional(),
     events: list.optional(),
+    function: matching(FUNCTION_ARN, 'an ARN such as arn:aws:lambda:us-east-1:123456789012:function:name').optional(),
+    queue: matching(
+      QUEUE_ARN,
+      'the ARN of a FIFO queue, such as arn:aws:sqs:us-east-1:123456789012:name.fifo',
+    ).optional(),
   }),
 };
 

@@ -1,5 +1,6 @@
 import { Failure } from '../failure.js';
 import { readConnection } from './connection.js';
+import { NO_PASSWORD, refuseUndeployable } from './deploying.js';
 import { readDocument } from './document.js';
 import type { Environment } from './environment.js';
 import { MAX_FILE_BYTES, readText } from './file.js';
@@ -17,6 +18,10 @@ export interface LoadOptions {
   env?: Environment;
   /** Added to the slot's name; at most four characters. */
   slotSuffix?: string;
+  /** Subscriptions defined in CDK code, with the file's keys. They follow the file's own. */
+  subscriptions?: Record<string, unknown>[];
+  /** The result goes into a template: a password or a sink is refused, and the host and the role may be left out. */
+  deploying?: boolean;
 }
 
 export interface LoadedConfig {
@@ -39,11 +44,14 @@ export function parseConfig(text: string, file: string, options: LoadOptions = {
   const reading: Reading = { file, env: options.env ?? process.env, warnings: [] };
   const top = new Section('top', readDocument(text, file), reading);
   if (!top.child('source')) throw top.failure('source', 'there is no source. Add one, with the database and tables.');
+  const { deploying = false, subscriptions = [] } = options;
+  if (deploying) refuseUndeployable(top);
   if (top.child('sink')) top.warn('sink', 'nothing is delivered to a Flink sink. Use subscriptions instead.');
 
   const settings = new Section('pipeline', top.child('pipeline'), reading).values;
   const source = new Section('source', top.child('source'), reading);
   const address = readAddress(source);
+  if (deploying && address.password) throw source.failure('url', NO_PASSWORD);
   const selection = readSelection(source, address['database-name']);
   const { name } = settings;
   const { database } = selection;
@@ -54,9 +62,12 @@ export function parseConfig(text: string, file: string, options: LoadOptions = {
     slot: slotName(source.values['slot.name'] ?? name) + (options.slotSuffix ?? ''),
     lingerMs: settings['batch.linger'],
     allTables: source.values['publication.all-tables'],
-    subscriptions: readSubscriptions(top.child('subscriptions'), { name, database }, reading),
+    subscriptions: readSubscriptions(top.child('subscriptions'), subscriptions, { name, database }, reading),
   };
-  return { config: { pipeline, connection: readConnection(source, address, database) }, warnings: reading.warnings };
+  return {
+    config: { pipeline, connection: readConnection(source, address, database, deploying) },
+    warnings: reading.warnings,
+  };
 }
 
 function unreadable(file: string, reason: string): Failure {

@@ -11,6 +11,7 @@ export type SslMode = 'disable' | 'allow' | 'prefer' | 'require' | 'verify-ca' |
 
 /** How to reach the database. Never stored and never logged. */
 export interface Connection {
+  /** Like `username`, empty in a deployment that leaves it to the secret. */
   hostname: string;
   port: number;
   database: string;
@@ -20,10 +21,16 @@ export interface Connection {
   secret?: string;
   /** `auth: iam`: a token stands in for the password. */
   iam?: boolean;
+  /** Set by deployed code. It is asked at each connect, and its answer replaces the fields above. */
+  login?(): Promise<Login>;
+  /** The fields that hold only a default, which gives way to what the stack or the secret says. */
+  assumed?: ('port' | 'sslMode')[];
   sslMode: SslMode;
   /** PEM text of the roots to trust, from `ssl.root-cert`. */
   sslRootCert: string | null;
 }
+
+export type Login = Pick<Connection, 'hostname' | 'port' | 'username' | 'password' | 'sslMode'>;
 
 /** All that decides which events come out. Plain JSON with no credentials: each run stores it for the processor. */
 export interface Pipeline {

@@ -1,4 +1,4 @@
-import { failureAt } from './file.js';
+import { failureAt, NO_LINE } from './file.js';
 import type { SectionName } from './keys.js';
 import { compileName } from './pattern-regex.js';
 import {
@@ -37,7 +37,7 @@ export function readPatterns<N extends SectionName, P extends TablePattern | Col
 ): P[] {
   return ((section.values[key] ?? []) as Item[]).map(({ text, index }) => {
     const line = section.line(key, index);
-    const pattern = section.at(line, () => parse(text, { line, database }));
+    const pattern = section.at(line, () => parse(text, { line: line === NO_LINE ? undefined : line, database }));
     if (database === undefined || !pattern.database || compileName(pattern.database).test(database)) return pattern;
     throw failureAt(
       section.reading.file,

@@ -1,5 +1,6 @@
 import { EVENT_FAMILIES, type EventType } from '../protocol/events.js';
 import type { Value } from './document.js';
+import { NO_LINE } from './file.js';
 import { MAX_QUEUE_NAME, resourceNames } from './names.js';
 import { nearest } from './nearest.js';
 import { parseTablePattern } from './patterns.js';
@@ -16,32 +17,62 @@ const EVENT_WORDS = new Map<string, readonly EventType[]>([
 
 type Owner = Pick<Pipeline, 'name' | 'database'>;
 
-export function readSubscriptions(value: Value | undefined, owner: Owner, reading: Reading): Subscription[] {
+/** The file's subscriptions, then those defined in code. */
+export function readSubscriptions(
+  value: Value | undefined,
+  coded: Record<string, unknown>[],
+  owner: Owner,
+  reading: Reading,
+): Subscription[] {
   // A lone subscription may lack its dash.
   const items = !value ? [] : Array.isArray(value.content) ? value.content : [value];
-  if (items.length === 0) return [{ name: 'default', tables: null, events: [...ALL_EVENTS] }];
-  const taken = new Map<string, number>();
-  return items.map((item): Subscription => {
-    const section = new Section('subscription', item, reading);
-    claimName(section, owner, taken);
-    const tables = section.values.tables ? readPatterns(section, 'tables', parseTablePattern, owner.database) : null;
-    if (tables?.length === 0) throw section.failure('tables', 'tables is empty. Name some, or remove it to get all.');
-    return { name: section.values.name, tables, events: readEvents(section) };
-  });
+  if (items.length + coded.length === 0) return [{ name: 'default', tables: null, events: [...ALL_EVENTS] }];
+  const taken = new Map<string, string>();
+  const read = (item: Value, from: Reading): Subscription =>
+    readSubscription(new Section('subscription', item, from), owner, taken);
+  return [
+    ...items.map((item) => read(item, reading)),
+    ...coded.map((data) => read(asValue(data), { ...reading, file: `subscription "${data.name}" in CDK code` })),
+  ];
 }
 
-function claimName(section: Section<'subscription'>, owner: Owner, taken: Map<string, number>): void {
+/** Plain data as the file's parser would give it, with scalars as text. */
+function asValue(data: unknown): Value {
+  const line = NO_LINE;
+  if (data === undefined || data === null) return { line, content: null };
+  if (Array.isArray(data)) return { line, content: data.map(asValue) };
+  if (typeof data !== 'object') return { line, content: String(data) };
+  const entries = Object.entries(data).filter(([, inner]) => inner !== undefined);
+  return { line, content: new Map(entries.map(([key, inner]) => [key, asValue(inner)])) };
+}
+
+function readSubscription(section: Section<'subscription'>, owner: Owner, taken: Map<string, string>): Subscription {
+  claimName(section, owner, taken);
+  const { name, function: lambda, queue } = section.values;
+  const tables = section.values.tables ? readPatterns(section, 'tables', parseTablePattern, owner.database) : null;
+  if (tables?.length === 0) throw section.failure('tables', 'tables is empty. Name some, or remove it to get all.');
+  if (lambda && queue) {
+    throw section.failure(
+      'queue',
+      'a subscription delivers to a function or to a queue. Keep one, or make two subscriptions.',
+    );
+  }
+  return { name, tables, events: readEvents(section), ...(lambda && { function: lambda }), ...(queue && { queue }) };
+}
+
+function claimName(section: Section<'subscription'>, owner: Owner, taken: Map<string, string>): void {
   const { name } = section.values;
   const folded = name.toLowerCase();
   if (folded === 'wal') throw section.failure('name', `"${name}" names the pipeline's own queue. Choose another name.`);
   const earlier = taken.get(folded);
-  if (earlier) throw section.failure('name', `line ${earlier} already has a subscription "${name}". Rename one.`);
+  if (earlier) throw section.failure('name', `${earlier} already has a subscription "${name}". Rename one.`);
   const excess = resourceNames(owner.name).subscriptionQueue(name).length - MAX_QUEUE_NAME;
   if (excess > 0) {
     const room = name.length - excess;
     throw section.failure('name', `this name is too long for an SQS queue. Use at most ${room} characters.`);
   }
-  taken.set(folded, section.line('name'));
+  const line = section.line('name');
+  taken.set(folded, line === NO_LINE ? 'the code' : `line ${line}`);
 }
 
 function readEvents(section: Section<'subscription'>): EventType[] {

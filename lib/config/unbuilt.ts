@@ -14,8 +14,6 @@ export const UNBUILT: Record<SectionName, Record<string, string[]>> = {
     'route-mode': ['ALL_MATCH'],
   },
   source: {
-    secret: [],
-    auth: ['password'],
     'partition.tables': [],
     'slot.on-loss': ['stop'],
     setup: ['auto'],
@@ -36,7 +34,5 @@ export const UNBUILT: Record<SectionName, Record<string, string[]>> = {
     compression: ['none'],
     'on-failure': ['block'],
     'max-attempts': [],
-    function: [],
-    queue: [],
   },
 };

@@ -1,6 +1,7 @@
 import { Socket } from 'node:net';
 import type pg from 'pg';
 import type { Connection } from '../config/pipeline.js';
+import { Failure } from '../failure.js';
 import { ConnectFailure, explainConnecting, serverOf } from './explain.js';
 import { STARTUP_OPTIONS } from './session.js';
 import { lacksTls } from './symptoms.js';
@@ -16,10 +17,10 @@ export type ClientConfig = pg.ClientConfig & { replication: 'database' | 'false'
 type Open<T> = (config: ClientConfig) => Promise<T>;
 
 /** Has `open` make a client, over each transport that the SSL mode allows. On failure no socket stays open. */
-export async function dial<T>(connection: Connection, purpose: string, open: Open<T>): Promise<T> {
-  const password = await passwordOf(connection);
+export async function dial<T>(configured: Connection, purpose: string, open: Open<T>): Promise<T> {
+  const connection = await withLogin(configured);
   const [first, second] = transports(connection);
-  const over = (ssl: Transport): Promise<T> => attempt(clientConfig(connection, purpose, password, ssl), open);
+  const over = (ssl: Transport): Promise<T> => attempt(clientConfig(connection, purpose, ssl), open);
   try {
     return await over(first).catch((error: unknown) => {
       if (second === undefined || !refusesTransport(error)) throw error;
@@ -31,8 +32,14 @@ export async function dial<T>(connection: Connection, purpose: string, open: Ope
 }
 
 /** The one source of passwords. It is asked at each connect, because a password can be rotated. */
-async function passwordOf(connection: Connection): Promise<string | null> {
-  return connection.password;
+async function withLogin(connection: Connection): Promise<Connection> {
+  if (connection.login) return { ...connection, ...(await connection.login()) };
+  if (connection.password || !(connection.secret || connection.iam)) return connection;
+  const key = connection.iam ? 'auth: iam' : 'source.secret';
+  throw new Failure(
+    'input',
+    `A local run never calls AWS, so it cannot use ${key}: set source.password too, in a file that you do not deploy.`,
+  );
 }
 
 async function attempt<T>(config: ClientConfig, open: Open<T>): Promise<T> {
@@ -49,14 +56,14 @@ async function attempt<T>(config: ClientConfig, open: Open<T>): Promise<T> {
 }
 
 /** Leaves nothing out or falsy, since pg would fill it in from a PG* variable or from ~/.pgpass. */
-function clientConfig(connection: Connection, purpose: string, password: string | null, ssl: Transport): ClientConfig {
+function clientConfig(connection: Connection, purpose: string, ssl: Transport): ClientConfig {
   return {
     host: connection.hostname,
     port: connection.port,
     database: connection.database,
     user: connection.username,
     password: (): string => {
-      if (password) return password;
+      if (connection.password) return connection.password;
       const message = `${serverOf(connection)} wants a password for "${connection.username}": set source.password`;
       throw new ConnectFailure(message, false);
     },

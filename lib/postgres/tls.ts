@@ -1,4 +1,6 @@
-import type { ConnectionOptions } from 'node:tls';
+import { existsSync, readFileSync } from 'node:fs';
+import tls, { type ConnectionOptions } from 'node:tls';
+import rds from 'aws-ssl-profiles';
 import type { Connection } from '../config/pipeline.js';
 import { codeOf, isCertificateError, isHandshakeError, lacksTls } from './symptoms.js';
 
@@ -9,7 +11,7 @@ export type Transport = ConnectionOptions | false;
 export function transports({ hostname, sslMode, sslRootCert }: Connection): [first: Transport, second?: Transport] {
   // As in libpq, a Unix socket never has TLS, and a given root is checked in every mode.
   if (hostname.startsWith('/')) return [false];
-  const full: ConnectionOptions = { rejectUnauthorized: true, ...(sslRootCert ? { ca: sslRootCert } : {}) };
+  const full: ConnectionOptions = { rejectUnauthorized: true, ca: sslRootCert ?? defaultRoots() };
   const anyName: ConnectionOptions = { ...full, checkServerIdentity: (): undefined => undefined };
   const encrypted = sslRootCert ? anyName : { rejectUnauthorized: false };
   switch (sslMode) {
@@ -26,6 +28,15 @@ export function transports({ hostname, sslMode, sslRootCert }: Connection): [fir
     case 'verify-full':
       return [full];
   }
+}
+
+/** Node's roots lack those of RDS. Naming any replaces them all, so Node's own are named too. */
+function defaultRoots(): string[] {
+  const { getCACertificates } = tls as { getCACertificates?: () => string[] };
+  if (getCACertificates) return [...getCACertificates(), ...rds.ca];
+  // Node 20 lists only its built-in roots.
+  const extra = process.env.NODE_EXTRA_CA_CERTS;
+  return [...tls.rootCertificates, ...(extra && existsSync(extra) ? [readFileSync(extra, 'utf8')] : []), ...rds.ca];
 }
 
 /** Whether the other transport might fare better. 28000 is how pg_hba.conf refuses. */

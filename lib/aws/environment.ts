@@ -1,0 +1,26 @@
+import type { Environment } from '../config/environment.js';
+import { Failure } from '../failure.js';
+import { ENV } from './deployment.js';
+import type { Resources } from './services.js';
+
+/** One of the variables that the stack sets. */
+export function setting(env: Environment, name: keyof typeof ENV): string {
+  const value = env[ENV[name]];
+  if (value) return value;
+  throw new Failure('operator', `The environment variable ${ENV[name]} is not set: deploy the stack again.`);
+}
+
+/** The reader sends to no subscription, so it may be told of none. */
+export function resourcesIn(env: Environment): Resources {
+  const walQueueUrl = setting(env, 'walQueue');
+  const queues: Record<string, string> = JSON.parse(env[ENV.queues] || '{}');
+  return {
+    table: setting(env, 'table'),
+    bucket: setting(env, 'bucket'),
+    walQueueUrl,
+    subscriptionQueueUrls: Object.fromEntries(
+      // A name takes the place of the WAL queue's, and a URL stands as it is.
+      Object.entries(queues).map(([name, queue]) => [name, new URL(queue, walQueueUrl).href]),
+    ),
+  };
+}

@@ -1,0 +1,45 @@
+import type { Environment } from '../config/environment.js';
+import { messageOf } from '../failure.js';
+import { readReaderRecord } from '../protocol/state.js';
+import { serveHealth, type Vitals, watching } from '../reader/health.js';
+import { Nap } from '../reader/nap.js';
+import { runReader } from '../reader/reader.js';
+import { cloudWatchTelemetry } from './cloudwatch.js';
+import { readDeployedConfig } from './deployed-config.js';
+import { HEALTH_PORT } from './deployment.js';
+import { resourcesIn, setting } from './environment.js';
+import { connectServices, createClients } from './services.js';
+
+const FLUSH_MS = 10_000;
+/** ECS starts another task at once, which would meet the same failure. */
+const FAILURE_PAUSE_MS = 30_000;
+
+/** The life of the Fargate task. It ends when the signal aborts or a person is needed, and gives the exit code. */
+export async function runReaderTask(env: Environment, signal: AbortSignal): Promise<number> {
+  const { log, meter, flush } = cloudWatchTelemetry(setting(env, 'pipeline'), 'reader');
+  const vitals: Vitals = { startedAt: performance.now(), isFirst: false, hasGivenUp: false };
+  const health = await serveHealth(Number(env.PGWAKE_HEALTH_PORT || HEALTH_PORT), vitals);
+  const flushing = setInterval(flush, FLUSH_MS);
+  const clients = createClients();
+  try {
+    const { store, overflow, walQueue } = connectServices(clients, resourcesIn(env));
+    const config = await readDeployedConfig(store, setting(env, 'deployment'));
+    vitals.isFirst = !(await readReaderRecord(store));
+    const telemetry = { log, meter: watching(meter, vitals) };
+    const onReady = (): void => log.info('The reader is ready.', { slot: config.pipeline.slot });
+    await runReader({ config, store, overflow, walQueue, telemetry, signal, onReady });
+    log.info('The reader has stopped.');
+    return 0;
+  } catch (error) {
+    // Unhealthy at once, or ECS would take the pause for a successful deployment.
+    vitals.hasGivenUp = true;
+    log.error(messageOf(error));
+    await new Nap(signal).take(FAILURE_PAUSE_MS);
+    return 1;
+  } finally {
+    clearInterval(flushing);
+    flush();
+    health.close().closeAllConnections();
+    clients.destroy();
+  }
+}

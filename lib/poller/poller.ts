@@ -1,0 +1,30 @@
+import type pg from 'pg';
+import type { Config } from '../config/pipeline.js';
+import { withClient } from '../postgres/connection.js';
+import { explain } from '../postgres/explain.js';
+import type { Store } from '../protocol/services.js';
+import type { Telemetry } from '../telemetry.js';
+
+export interface PollerPorts {
+  config: Config;
+  store: Store;
+  telemetry: Telemetry;
+}
+
+/** One thing to do on each visit to the database. */
+export type Duty = (client: pg.Client, ports: PollerPorts) => Promise<void>;
+
+/** Does the duties over one connection. One that fails does not keep the rest from their turn, but fails the poll. */
+export async function poll(duties: Duty[], ports: PollerPorts): Promise<void> {
+  const { connection } = ports.config;
+  const failures: Error[] = [];
+  const note = (error: unknown): void => {
+    const failure = explain(error, connection);
+    ports.telemetry.log.error(failure.message);
+    failures.push(failure);
+  };
+  await withClient(connection, 'poller', async (client) => {
+    for (const duty of duties) await duty(client, ports).catch(note);
+  }).catch(note);
+  if (failures.length > 0) throw failures[0];
+}

@@ -1,0 +1,49 @@
+import { once } from 'node:events';
+import { createServer, type Server } from 'node:http';
+import type { Meter, MetricName } from '../telemetry.js';
+
+export const STALL_MS = 5 * 60_000;
+
+/** What the reader has shown of itself. Times are from one monotonic clock. */
+export interface Vitals {
+  startedAt: number;
+  heartbeatAt?: number;
+  /** When a run last ended by a fault. */
+  faultAt?: number;
+  /** No reader has run before, so this one may have to make the slot. */
+  isFirst: boolean;
+  hasGivenUp: boolean;
+}
+
+/** Whether a new process might do better. A stuck processor does not count: the heartbeat goes on meanwhile. */
+export function isStalled(vitals: Vitals, now: number): boolean {
+  const { startedAt, heartbeatAt, faultAt } = vitals;
+  if (vitals.hasGivenUp) return true;
+  if (now - (heartbeatAt ?? startedAt) <= STALL_MS) return false;
+  // Making the slot waits for open transactions, however long they take, and a restart would only wait again.
+  const isFailing = faultAt !== undefined && now - faultAt <= STALL_MS;
+  return !vitals.isFirst || heartbeatAt !== undefined || isFailing;
+}
+
+/** A meter that also notes in `vitals` what passes through it. */
+export function watching(meter: Meter, vitals: Vitals): Meter {
+  return {
+    count(name: MetricName, amount: number): void {
+      if (name === 'ReaderRestarts') vitals.faultAt = performance.now();
+      meter.count(name, amount);
+    },
+    gauge(name: MetricName, value: number): void {
+      if (name === 'ReaderHeartbeat') vitals.heartbeatAt = performance.now();
+      meter.gauge(name, value);
+    },
+  };
+}
+
+export async function serveHealth(port: number, vitals: Vitals): Promise<Server> {
+  const server = createServer((_, response) => {
+    const stalled = isStalled(vitals, performance.now());
+    response.writeHead(stalled ? 503 : 200, { connection: 'close' }).end(stalled ? 'stalled\n' : 'ok\n');
+  });
+  await once(server.listen(port, '127.0.0.1'), 'listening');
+  return server;
+}
