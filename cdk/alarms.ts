@@ -53,8 +53,8 @@ export const PIPELINE_ALARMS: readonly PipelineRule[] = [
     // On a first deployment the poller can look before the reader has created the slot.
     minutes: 5,
     description:
-      "The replication slot is missing or invalid, so changes may have been missed. Read the reader's log. " +
-      'To start again on a new slot, set slot.on-loss in the pipeline file and deploy.',
+      'The replication slot is missing or invalid, so changes may have been missed. ' +
+      "The reader's log says how to start again. Subscribers' copies may need to be rebuilt.",
   },
   {
     id: 'CheckpointAge',
