@@ -1,0 +1,86 @@
+import { basename } from 'node:path';
+import { DEPLOYMENT_VERSION, type Deployment } from '../lib/aws/deployment.js';
+import type { Environment } from '../lib/config/environment.js';
+import { type LoadedConfig, loadConfig } from '../lib/config/load.js';
+import { nearest } from '../lib/config/nearest.js';
+import type { Config, Subscription } from '../lib/config/pipeline.js';
+import { Failure } from '../lib/failure.js';
+
+/** The keys of a subscription in `pipeline.yaml`, but for its name. */
+export interface SubscriptionSettings {
+  /** Table patterns, matched after routing. Default: all. */
+  readonly tables?: string | readonly string[];
+  /** Event types, or the families `rows`, `schema`, `partitions` and `backfill`. Default: all. */
+  readonly events?: string | readonly string[];
+  readonly [key: string]: unknown;
+}
+
+/** The pipeline file together with the subscriptions defined in code, checked as one. */
+export class Definition {
+  readonly warnings: string[];
+  private readonly file: string;
+  private readonly env: Environment | undefined;
+  private readonly inFile: Subscription[];
+  private inCode: Record<string, unknown>[] = [];
+  private current: Config;
+
+  constructor(file: string, env: Environment | undefined) {
+    this.file = file;
+    this.env = env;
+    ({ config: this.current, warnings: this.warnings } = this.load([]));
+    const { subscriptions } = this.current.pipeline;
+    this.inFile = this.isImplied(subscriptions) ? [] : subscriptions;
+  }
+
+  get config(): Config {
+    return this.current;
+  }
+
+  /** What the file names itself, which leaves out a `default` that stands in for none. */
+  get written(): readonly Subscription[] {
+    return this.inFile;
+  }
+
+  /** The subscription of this name, which is defined first if there are settings for it. */
+  subscription(name: string, settings: SubscriptionSettings | undefined): Subscription {
+    const known = this.inFile.length + this.inCode.length > 0 ? this.current.pipeline.subscriptions : [];
+    const existing = known.find((each) => each.name === name);
+    if (existing && !settings) return existing;
+    if (existing) {
+      const fix = 'Leave out the settings to use it as it is, or choose another name.';
+      throw new Failure('input', `Subscription "${name}" is already defined. ${fix}`);
+    }
+    // Otherwise a mistyped name would quietly receive every table.
+    if (!settings && this.inFile.length > 0) {
+      const near = nearest(
+        name,
+        known.map((each) => each.name),
+      );
+      const fix = `${near ? `Did you mean ${near}? ` : ''}To define it in code, pass its settings, or {} for everything.`;
+      throw new Failure('input', `${this.file} has no subscription "${name}". ${fix}`);
+    }
+    const inCode = [...this.inCode, { ...settings, name }];
+    this.current = this.load(inCode).config;
+    this.inCode = inCode;
+    return this.subscription(name, undefined);
+  }
+
+  /** As `LifecycleProperties.Deployment` wants it. */
+  encode(): string {
+    const { pipeline, connection } = this.current;
+    // With its folder in it, a deployment from another checkout would restart the reader for nothing.
+    const config: Config = { connection, pipeline: { ...pipeline, file: basename(pipeline.file) } };
+    const deployment: Deployment = { version: DEPLOYMENT_VERSION, config };
+    return Buffer.from(JSON.stringify(deployment)).toString('base64');
+  }
+
+  /** A `default` that the file does not name gives way to any other subscription. */
+  private isImplied(subscriptions: Subscription[]): boolean {
+    if (subscriptions.length > 1 || subscriptions[0]?.name !== 'default') return false;
+    return this.load([{ name: 'other' }]).config.pipeline.subscriptions.length === 1;
+  }
+
+  private load(subscriptions: Record<string, unknown>[]): LoadedConfig {
+    return loadConfig(this.file, { env: this.env, subscriptions, deploying: true });
+  }
+}

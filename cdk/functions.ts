@@ -1,0 +1,57 @@
+import { type Duration, RemovalPolicy } from 'aws-cdk-lib';
+import { Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
+import { Architecture, Code, Function as LambdaFunction, Runtime } from 'aws-cdk-lib/aws-lambda';
+import { LogGroup, RetentionDays } from 'aws-cdk-lib/aws-logs';
+import { Construct } from 'constructs';
+import { type BundleName, bundleFolder } from './bundles.js';
+import type { Network } from './network.js';
+import { allow } from './storage.js';
+
+/** Lambda asks for these on every resource: https://docs.aws.amazon.com/lambda/latest/dg/configuration-vpc.html */
+const NETWORK_INTERFACES = [
+  'ec2:CreateNetworkInterface',
+  'ec2:DescribeNetworkInterfaces',
+  'ec2:DescribeSubnets',
+  'ec2:DeleteNetworkInterface',
+  'ec2:AssignPrivateIpAddresses',
+  'ec2:UnassignPrivateIpAddresses',
+];
+
+/** Logs outlive the stack: after a failed first deployment, they are all that says why. */
+export function keptLogs(scope: Construct): LogGroup {
+  return new LogGroup(scope, 'Logs', { retention: RetentionDays.ONE_MONTH, removalPolicy: RemovalPolicy.RETAIN });
+}
+
+export interface BundledFunctionProps {
+  readonly bundle: BundleName;
+  readonly description: string;
+  readonly memorySize: number;
+  readonly timeout: Duration;
+  readonly environment: Record<string, string>;
+  /** Default: outside the VPC. */
+  readonly network?: Network;
+}
+
+/** One of the pipeline's Lambda functions, with a role that starts out able to write its own logs and no others. */
+export class BundledFunction extends Construct {
+  readonly role: Role;
+  readonly handler: LambdaFunction;
+
+  constructor(scope: Construct, id: string, { bundle, network, ...settings }: BundledFunctionProps) {
+    super(scope, id);
+    const logGroup = keptLogs(this);
+    this.role = new Role(this, 'Role', { assumedBy: new ServicePrincipal('lambda.amazonaws.com') });
+    logGroup.grantWrite(this.role);
+    if (network) allow(this.role, NETWORK_INTERFACES, '*');
+    this.handler = new LambdaFunction(this, 'Function', {
+      ...settings,
+      ...network,
+      runtime: Runtime.NODEJS_24_X,
+      architecture: Architecture.ARM_64,
+      code: Code.fromAsset(bundleFolder(bundle)),
+      handler: 'index.handler',
+      role: this.role,
+      logGroup,
+    });
+  }
+}

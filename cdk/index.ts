@@ -1,0 +1,4 @@
+export type { SubscriptionSettings } from './definition.js';
+export { type DatabaseAddress, Pipeline, type PipelineProps } from './pipeline.js';
+export type { ReaderSize } from './reader.js';
+export { MAX_SUBSCRIPTIONS } from './subscriptions.js';

@@ -1,0 +1,208 @@
+import { Annotations, Aspects, CfnOutput, Duration, Lazy } from 'aws-cdk-lib';
+import type { Alarm } from 'aws-cdk-lib/aws-cloudwatch';
+import {
+  Connections,
+  type IConnectable,
+  type ISecurityGroup,
+  type IVpc,
+  type SubnetSelection,
+} from 'aws-cdk-lib/aws-ec2';
+import type { ContainerImage } from 'aws-cdk-lib/aws-ecs';
+import { Rule, Schedule } from 'aws-cdk-lib/aws-events';
+import { LambdaFunction as LambdaTarget } from 'aws-cdk-lib/aws-events-targets';
+import type { IGrantable, IRole } from 'aws-cdk-lib/aws-iam';
+import type { IKey } from 'aws-cdk-lib/aws-kms';
+import type { IFunction } from 'aws-cdk-lib/aws-lambda';
+import type { ISecret } from 'aws-cdk-lib/aws-secretsmanager';
+import type { ITopic } from 'aws-cdk-lib/aws-sns';
+import type { IQueue } from 'aws-cdk-lib/aws-sqs';
+import { Construct, type IConstruct } from 'constructs';
+import { ENV } from '../lib/aws/deployment.js';
+import type { Environment } from '../lib/config/environment.js';
+import type { Subscription as Settings } from '../lib/config/pipeline.js';
+import { Failure } from '../lib/failure.js';
+import { type Credentials, checkCredentials, type DatabaseAddress, grantLogin } from './credentials.js';
+import { Definition, type SubscriptionSettings } from './definition.js';
+import { BundledFunction } from './functions.js';
+import { Lifecycle } from './lifecycle.js';
+import { Monitoring } from './monitoring.js';
+import { chooseNetwork, type Network } from './network.js';
+import { Reader, type ReaderSize } from './reader.js';
+import { allow, Storage } from './storage.js';
+import type { Subscription } from './subscription.js';
+import { Subscriptions } from './subscriptions.js';
+
+export type { DatabaseAddress };
+
+export interface PipelineProps {
+  /** The path of the pipeline file. */
+  readonly config: string;
+  /** A VPC from which the database can be reached. */
+  readonly vpc: IVpc;
+  /** Holds `username` and `password`, and perhaps `host` and `port`. Default: the file's `secret` or `auth: iam`. */
+  readonly secret?: ISecret;
+  /** Default: the address in the file, else the one in the secret. */
+  readonly database?: DatabaseAddress;
+  /** Private subnets with a route to AWS and to the reader's image. Default: the VPC's private subnets. */
+  readonly vpcSubnets?: SubnetSelection;
+  /** For all that connects to the database. Default: a new group. */
+  readonly securityGroups?: ISecurityGroup[];
+  /** An arm64 image with Node 24 on its path. Default: the official one, from ECR Public. */
+  readonly image?: ContainerImage;
+  readonly readerSize?: ReaderSize;
+  /** Encrypts the queues, the table and the bucket. Default: keys that AWS owns. */
+  readonly encryptionKey?: IKey;
+  /** Where alarms are sent. */
+  readonly alarmTopic?: ITopic;
+  /** Where the file's `${NAME}` is looked up. Default: this process's environment. */
+  readonly env?: Environment;
+}
+
+const PROCESSOR_TIMEOUT = Duration.minutes(2);
+/** Just over the timeout, since the whole pipeline waits this long after the processor crashes. */
+const WAL_VISIBILITY = Duration.seconds(150);
+/** Ahead of CDK's own aspects (200 and up), so that tags and checks see what is added at synthesis. */
+const BEFORE_OTHER_ASPECTS = 100;
+
+/** Change data capture from one PostgreSQL database to SQS queues and Lambda functions. */
+export class Pipeline extends Construct implements IConnectable {
+  /** Of all that connects to the database: `connections.allowTo(database, Port.POSTGRES)`. */
+  readonly connections: Connections;
+  /** The role that sends to subscriptions' queues. A queue in another account, or under its own key, must admit it. */
+  readonly deliveryRole: IRole;
+  private readonly definition: Definition;
+  private readonly subscriptions: Subscriptions;
+  private readonly monitoring: Monitoring;
+  private readonly queueWatchers: IGrantable[];
+
+  constructor(scope: Construct, id: string, props: PipelineProps) {
+    super(scope, id);
+    const { secret, database, encryptionKey, alarmTopic } = props;
+    this.definition = new Definition(props.config, props.env);
+    for (const warning of this.definition.warnings) Annotations.of(this).addWarningV2('pgwake:config', warning);
+    const credentials: Credentials = { config: this.definition.config, secret, database };
+    checkCredentials(credentials);
+    const pipelineName = this.definition.config.pipeline.name;
+
+    const network = chooseNetwork(this, props);
+    this.connections = new Connections({ securityGroups: network.securityGroups });
+    const storage = new Storage(this, 'Storage', { encryptionKey, walVisibility: WAL_VISIBILITY });
+    this.subscriptions = new Subscriptions(this, 'Subscriptions', storage);
+
+    // Subscriptions can be added until synthesis, so what depends on them is worked out then.
+    const deployment = Lazy.uncachedString({ produce: () => this.definition.encode() });
+    const environment = {
+      [ENV.pipeline]: pipelineName,
+      ...storage.environment,
+      [ENV.queues]: Lazy.uncachedString({ produce: () => this.subscriptions.directory() }),
+    };
+    const lifecycle = new Lifecycle(this, 'Lifecycle', { deployment, secret, database, storage, network, environment });
+    const configured = { ...environment, [ENV.deployment]: lifecycle.deploymentKey };
+
+    const processor = this.addProcessor(storage, environment);
+    const poller = this.addPoller(storage, network, configured);
+    const reader = new Reader(this, 'Reader', {
+      network,
+      environment: configured,
+      image: props.image,
+      size: props.readerSize,
+    });
+    storage.grantReader(reader.role);
+    // A new reader must find a processor that knows its subscriptions, and must be gone before the slot is dropped.
+    reader.service.node.addDependency(processor, lifecycle);
+    for (const role of [reader.role, poller.role, lifecycle.role]) grantLogin(this, role, credentials);
+    this.deliveryRole = processor.role;
+    this.queueWatchers = [reader.role, poller.role];
+
+    this.monitoring = new Monitoring(this, 'Monitoring', {
+      pipelineName,
+      walQueue: storage.walQueue,
+      processor: processor.handler,
+      poller: poller.handler,
+      readerLogs: reader.logs,
+      alarmTopic,
+    });
+    for (const settings of this.definition.written) this.provide(settings);
+
+    const visit = (node: IConstruct): void => {
+      if (node !== this) return;
+      // Only now is it known whether the `default` subscription is needed.
+      for (const settings of this.definition.config.pipeline.subscriptions) this.provide(settings);
+      lifecycle.holdNetwork();
+    };
+    Aspects.of(this).add({ visit }, { priority: BEFORE_OTHER_ASPECTS });
+  }
+
+  /** Grows as subscriptions are added. */
+  get alarms(): Alarm[] {
+    return this.monitoring.alarms;
+  }
+
+  /** Delivers a subscription to a function: the file's of that name, or a new one with these settings. */
+  subscribeLambda(name: string, target: IFunction, settings?: SubscriptionSettings): IQueue {
+    const subscription = this.provide(this.definition.subscription(name, settings));
+    subscription.deliverTo(target);
+    return subscription.queue;
+  }
+
+  /** The queue of a subscription: the file's of that name, or a new one with these settings. */
+  subscribeQueue(name: string, settings?: SubscriptionSettings): IQueue {
+    return this.provide(this.definition.subscription(name, settings)).queue;
+  }
+
+  /** Lets a consumer of your own receive a subscription's messages, and read the large events that they point to. */
+  grantConsume(name: string, grantee: IGrantable): void {
+    const subscription = this.subscriptions.find(name);
+    if (!subscription) throw new Failure('input', `There is no subscription "${name}". Call subscribeQueue first.`);
+    subscription.grantConsume(grantee);
+  }
+
+  private provide(settings: Settings): Subscription {
+    const existing = this.subscriptions.find(settings.name);
+    if (existing) return existing;
+    const subscription = this.subscriptions.add(settings);
+    const { name, queue, isRemote } = subscription;
+    allow(this.deliveryRole, ['sqs:SendMessage'], queue.queueArn);
+    for (const watcher of this.queueWatchers) allow(watcher, ['sqs:GetQueueAttributes'], queue.queueArn);
+    if (!isRemote) this.monitoring.watchSubscription(name, queue);
+    return subscription;
+  }
+
+  private addProcessor(storage: Storage, environment: Record<string, string>): BundledFunction {
+    const processor = new BundledFunction(this, 'Processor', {
+      bundle: 'processor',
+      description: 'pgwake: turns the WAL into events, and sends them to the subscriptions',
+      // A row can be 256 MiB, and is held more than once while it becomes JSON.
+      memorySize: 2048,
+      timeout: PROCESSOR_TIMEOUT,
+      environment,
+    });
+    storage.grantProcessor(processor.role);
+    processor.handler.addEventSourceMapping('Wal', {
+      eventSourceArn: storage.walQueue.queueArn,
+      batchSize: 10,
+      reportBatchItemFailures: true,
+    });
+    new CfnOutput(processor, 'RoleArn', { value: processor.role.roleArn, description: 'Role that sends the events' });
+    return processor;
+  }
+
+  private addPoller(storage: Storage, network: Network, environment: Record<string, string>): BundledFunction {
+    const poller = new BundledFunction(this, 'Poller', {
+      bundle: 'poller',
+      description: 'pgwake: measures the slot and the checkpoint each minute',
+      memorySize: 256,
+      timeout: Duration.seconds(50),
+      environment,
+      network,
+    });
+    storage.grantPoller(poller.role);
+    // The next minute's run is the retry.
+    poller.handler.configureAsyncInvoke({ retryAttempts: 0, maxEventAge: Duration.minutes(1) });
+    new Rule(poller, 'Schedule', {
+      schedule: Schedule.rate(Duration.minutes(1)),
+      targets: [new LambdaTarget(poller.handler)],
+    });
+    return poller;
+  }
+}

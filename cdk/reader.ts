@@ -1,0 +1,127 @@
+import { join } from 'node:path';
+import { Duration, Stack } from 'aws-cdk-lib';
+import {
+  AvailabilityZoneRebalancing,
+  Cluster,
+  type ContainerDefinition,
+  ContainerDependencyCondition,
+  ContainerImage,
+  CpuArchitecture,
+  FargateService,
+  FargateTaskDefinition,
+  LinuxParameters,
+  LogDriver,
+  OperatingSystemFamily,
+} from 'aws-cdk-lib/aws-ecs';
+import type { IRole } from 'aws-cdk-lib/aws-iam';
+import type { ILogGroup } from 'aws-cdk-lib/aws-logs';
+import { Asset } from 'aws-cdk-lib/aws-s3-assets';
+import { Construct } from 'constructs';
+import { HEALTH_PORT } from '../lib/aws/deployment.js';
+import { BUNDLE_FILE, bundleFolder } from './bundles.js';
+import { keptLogs } from './functions.js';
+import type { Network } from './network.js';
+import { allow } from './storage.js';
+
+/** A pair that Fargate offers. */
+export interface ReaderSize {
+  /** 1024 is one vCPU. Default: 256. */
+  readonly cpu?: number;
+  /** Default: 2048, or twice `cpu` if that is more. The reader holds a few copies of the largest row. */
+  readonly memoryLimitMiB?: number;
+}
+
+export interface ReaderProps {
+  readonly network: Network;
+  readonly environment: Record<string, string>;
+  readonly image: ContainerImage | undefined;
+  readonly size: ReaderSize | undefined;
+}
+
+const NODE_IMAGE = 'public.ecr.aws/docker/library/node:24-slim';
+const AWS_CLI_IMAGE = 'public.ecr.aws/aws-cli/aws-cli:latest';
+const FOLDER = '/app';
+const VOLUME = 'bundle';
+/** The rest is for buffers, which lie outside the heap, and for the health check's process. */
+const HEAP_SHARE = 0.6;
+const HEALTH_CHECK =
+  `require('http').get('http://127.0.0.1:${HEALTH_PORT}/', (reply) => process.exit(reply.statusCode === 200 ? 0 : 1))` +
+  `.on('error', () => process.exit(1))`;
+
+/** The one Fargate task that holds the replication connection. */
+export class Reader extends Construct {
+  readonly role: IRole;
+  readonly logs: ILogGroup;
+  readonly service: FargateService;
+
+  constructor(scope: Construct, id: string, { network, environment, image, size }: ReaderProps) {
+    super(scope, id);
+    const { cpu = 256, memoryLimitMiB = Math.max(2048, 2 * cpu) } = size ?? {};
+    const task = new FargateTaskDefinition(this, 'Task', {
+      cpu,
+      memoryLimitMiB,
+      runtimePlatform: { cpuArchitecture: CpuArchitecture.ARM64, operatingSystemFamily: OperatingSystemFamily.LINUX },
+      volumes: [{ name: VOLUME }],
+    });
+    this.role = task.taskRole;
+    this.logs = keptLogs(this);
+
+    const reader = task.addContainer('reader', {
+      image: image ?? ContainerImage.fromRegistry(NODE_IMAGE),
+      command: ['node', `--max-old-space-size=${Math.floor(memoryLimitMiB * HEAP_SHARE)}`, BUNDLE_FILE],
+      workingDirectory: FOLDER,
+      environment: { ...environment, AWS_REGION: Stack.of(this).region },
+      user: '1000:1000',
+      readonlyRootFilesystem: true,
+      // As process 1, Node would ignore a SIGTERM that came before its handler was in place.
+      linuxParameters: new LinuxParameters(this, 'Linux', { initProcessEnabled: true }),
+      logging: LogDriver.awsLogs({ logGroup: this.logs, streamPrefix: 'pgwake' }),
+      stopTimeout: Duration.seconds(60),
+      healthCheck: {
+        command: ['CMD', 'node', '-e', HEALTH_CHECK],
+        interval: Duration.seconds(30),
+        timeout: Duration.seconds(15),
+        retries: 3,
+        startPeriod: Duration.seconds(60),
+      },
+    });
+    reader.addMountPoints({ sourceVolume: VOLUME, containerPath: FOLDER, readOnly: true });
+    reader.addContainerDependencies({
+      container: this.download(task),
+      condition: ContainerDependencyCondition.SUCCESS,
+    });
+
+    this.service = new FargateService(this, 'Service', {
+      cluster: new Cluster(this, 'Cluster', { vpc: network.vpc }),
+      taskDefinition: task,
+      vpcSubnets: network.vpcSubnets,
+      securityGroups: network.securityGroups,
+      desiredCount: 1,
+      // A slot has one reader, so the old task stops before the new one starts. Rebalancing would overlap them.
+      minHealthyPercent: 0,
+      maxHealthyPercent: 100,
+      availabilityZoneRebalancing: AvailabilityZoneRebalancing.DISABLED,
+      circuitBreaker: { enable: true, rollback: true },
+    });
+    // The task refers to its roles but not to their policies.
+    this.service.node.addDependency(task);
+  }
+
+  /** Fetching the bundle at start is what spares the user an image build. */
+  private download(task: FargateTaskDefinition): ContainerDefinition {
+    const bundle = new Asset(this, 'Bundle', { path: join(bundleFolder('reader'), BUNDLE_FILE) });
+    // `grantRead` would open every asset in the account.
+    allow(task.taskRole, ['s3:GetObject'], bundle.bucket.arnForObjects(bundle.s3ObjectKey));
+    const container = task.addContainer('download', {
+      image: ContainerImage.fromRegistry(AWS_CLI_IMAGE),
+      command: ['s3', 'cp', '--only-show-errors', bundle.s3ObjectUrl, `${FOLDER}/${BUNDLE_FILE}`],
+      // The CLI keeps a cache in its home, and only the volume can be written to.
+      environment: { HOME: FOLDER },
+      essential: false,
+      readonlyRootFilesystem: true,
+      logging: LogDriver.awsLogs({ logGroup: this.logs, streamPrefix: 'pgwake' }),
+    });
+    container.addMountPoints({ sourceVolume: VOLUME, containerPath: FOLDER, readOnly: false });
+    return container;
+  }
+}

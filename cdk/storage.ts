@@ -1,0 +1,127 @@
+import { CfnDeletionPolicy, type CfnResource, Duration, RemovalPolicy } from 'aws-cdk-lib';
+import { AttributeType, BillingMode, Table, TableEncryption } from 'aws-cdk-lib/aws-dynamodb';
+import { Grant, type IGrantable } from 'aws-cdk-lib/aws-iam';
+import type { IKey } from 'aws-cdk-lib/aws-kms';
+import { BlockPublicAccess, Bucket, BucketEncryption } from 'aws-cdk-lib/aws-s3';
+import { DeduplicationScope, FifoThroughputLimit, Queue, QueueEncryption, type QueueProps } from 'aws-cdk-lib/aws-sqs';
+import { Construct } from 'constructs';
+import { ENV } from '../lib/aws/deployment.js';
+
+const QUEUE_DAYS = 14;
+
+/** Outlives the stack, unless the stack's creation is rolled back. */
+export const KEPT = RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE;
+
+/** What all of a pipeline's queues have in common. */
+export function fifoQueueProps(key: IKey | undefined): QueueProps {
+  return {
+    fifo: true,
+    deduplicationScope: DeduplicationScope.MESSAGE_GROUP,
+    fifoThroughputLimit: FifoThroughputLimit.PER_MESSAGE_GROUP_ID,
+    retentionPeriod: Duration.days(QUEUE_DAYS),
+    encryption: key ? QueueEncryption.KMS : QueueEncryption.SQS_MANAGED,
+    encryptionMasterKey: key,
+    enforceSSL: true,
+  };
+}
+
+export interface StorageProps {
+  readonly encryptionKey: IKey | undefined;
+  readonly walVisibility: Duration;
+}
+
+/** The WAL queue, the state table and the overflow bucket. The grants name just the calls that `lib/aws` makes. */
+export class Storage extends Construct {
+  readonly walQueue: Queue;
+  readonly table: Table;
+  readonly bucket: Bucket;
+  readonly encryptionKey: IKey | undefined;
+
+  constructor(scope: Construct, id: string, { encryptionKey, walVisibility }: StorageProps) {
+    super(scope, id);
+    this.encryptionKey = encryptionKey;
+    // No dead-letter queue: the slot still holds a batch that cannot be processed, and skipping one would lose it.
+    this.walQueue = new Queue(this, 'WalQueue', { ...fifoQueueProps(encryptionKey), visibilityTimeout: walVisibility });
+
+    this.table = new Table(this, 'Table', {
+      partitionKey: { name: 'pk', type: AttributeType.STRING },
+      billingMode: BillingMode.PAY_PER_REQUEST,
+      pointInTimeRecoverySpecification: { pointInTimeRecoveryEnabled: true },
+      encryption: encryptionKey ? TableEncryption.CUSTOMER_MANAGED : TableEncryption.DEFAULT,
+      encryptionKey,
+      removalPolicy: RemovalPolicy.DESTROY,
+    });
+    // A checkpoint means nothing once the stack has dropped its slot, but a replacement leaves the slot in place.
+    (this.table.node.defaultChild as CfnResource).cfnOptions.updateReplacePolicy = CfnDeletionPolicy.RETAIN;
+
+    // Subscribers' queues outlive the stack, and their messages point here. The rules empty it in time.
+    this.bucket = new Bucket(this, 'Bucket', {
+      encryption: encryptionKey ? BucketEncryption.KMS : BucketEncryption.S3_MANAGED,
+      encryptionKey,
+      bucketKeyEnabled: encryptionKey && true,
+      blockPublicAccess: BlockPublicAccess.BLOCK_ALL,
+      enforceSSL: true,
+      removalPolicy: KEPT,
+      lifecycleRules: [
+        { id: 'wal', prefix: 'wal/', expiration: Duration.days(QUEUE_DAYS + 1) },
+        // A message's age starts again when it moves to a FIFO dead-letter queue.
+        { id: 'events', prefix: 'events/', expiration: Duration.days(2 * QUEUE_DAYS + 2) },
+        { id: 'uploads', abortIncompleteMultipartUploadAfter: Duration.days(1) },
+      ],
+    });
+    this.bucket.policy?.applyRemovalPolicy(KEPT);
+  }
+
+  get environment(): Record<string, string> {
+    return {
+      [ENV.table]: this.table.tableName,
+      [ENV.bucket]: this.bucket.bucketName,
+      [ENV.walQueue]: this.walQueue.queueUrl,
+    };
+  }
+
+  grantState(grantee: IGrantable): void {
+    allow(grantee, ['dynamodb:GetItem', 'dynamodb:PutItem', 'dynamodb:DeleteItem'], this.table.tableArn);
+    this.encryptionKey?.grantDecrypt(grantee);
+  }
+
+  grantReader(grantee: IGrantable): void {
+    this.grantState(grantee);
+    this.grantPut(grantee, 'wal/*');
+    allow(grantee, ['sqs:SendMessage', 'sqs:GetQueueAttributes'], this.walQueue.queueArn);
+  }
+
+  grantProcessor(grantee: IGrantable): void {
+    this.grantState(grantee);
+    this.grantPut(grantee, 'events/*');
+    allow(grantee, ['s3:GetObject'], this.bucket.arnForObjects('wal/*'));
+    // Without this, S3 reports a missing object as forbidden.
+    allow(grantee, ['s3:ListBucket'], this.bucket.bucketArn);
+    allow(grantee, CONSUME, this.walQueue.queueArn);
+  }
+
+  grantPoller(grantee: IGrantable): void {
+    this.grantState(grantee);
+    allow(grantee, ['sqs:GetQueueAttributes'], this.walQueue.queueArn);
+  }
+
+  /** Lets a subscriber read its own large events, and no other's. */
+  grantEvents(grantee: IGrantable, subscription: string): void {
+    const resourceArns = [this.bucket.arnForObjects(`events/${subscription}/*`)];
+    Grant.addToPrincipalOrResource({ grantee, actions: ['s3:GetObject'], resourceArns, resource: this.bucket });
+    this.encryptionKey?.grantDecrypt(grantee);
+  }
+
+  private grantPut(grantee: IGrantable, keys: string): void {
+    allow(grantee, ['s3:PutObject', 's3:AbortMultipartUpload'], this.bucket.arnForObjects(keys));
+    // Sending to a queue under the same key needs this too.
+    this.encryptionKey?.grant(grantee, 'kms:GenerateDataKey');
+  }
+}
+
+const CONSUME = ['sqs:ReceiveMessage', 'sqs:DeleteMessage', 'sqs:ChangeMessageVisibility', 'sqs:GetQueueAttributes'];
+
+/** Adds to the grantee's own policy, and never to the resource's. */
+export function allow(grantee: IGrantable, actions: string[], ...resourceArns: string[]): void {
+  Grant.addToPrincipal({ grantee, actions, resourceArns });
+}

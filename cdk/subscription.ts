@@ -1,0 +1,138 @@
+import { Annotations, ArnFormat, CfnOutput, Duration, Names, Stack, Token } from 'aws-cdk-lib';
+import { AccountPrincipal, ArnPrincipal, type Grant, type IGrantable, PolicyStatement } from 'aws-cdk-lib/aws-iam';
+import { EventSourceMapping, type IFunction, Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
+import { type CfnQueue, type IQueue, Queue, type QueuePolicy } from 'aws-cdk-lib/aws-sqs';
+import { AwsCustomResource, AwsCustomResourcePolicy, Logging, PhysicalResourceId } from 'aws-cdk-lib/custom-resources';
+import { Construct } from 'constructs';
+import type { Subscription as Settings } from '../lib/config/pipeline.js';
+import { Failure } from '../lib/failure.js';
+import { keptLogs } from './functions.js';
+import { fifoQueueProps, KEPT, type Storage } from './storage.js';
+
+const LONGEST_FUNCTION_SECONDS = 900;
+const DEFAULT_VISIBILITY_SECONDS = 60;
+
+/** One subscription's queue, and whoever consumes it. */
+export class Subscription extends Construct {
+  readonly name: string;
+  readonly queue: IQueue;
+  /** Whether the stack made the queue. */
+  readonly isOwned: boolean;
+  /** Whether the queue is known to be in another account or region, where this stack cannot watch it. */
+  readonly isRemote: boolean;
+  private readonly storage: Storage;
+  private hasFunction: boolean = false;
+
+  constructor(scope: Construct, id: string, settings: Settings, storage: Storage) {
+    super(scope, id);
+    this.name = settings.name;
+    this.storage = storage;
+    this.isOwned = !settings.queue;
+    this.queue = settings.queue ? Queue.fromQueueArn(this, 'Queue', settings.queue) : this.createQueue();
+    const { account, region } = this.locate(settings.queue);
+    this.isRemote = account !== undefined || region !== undefined;
+    if (account) storage.grantEvents(new AccountPrincipal(account), this.name);
+    new CfnOutput(this, 'QueueUrl', { value: this.queue.queueUrl, description: `Queue of subscription ${this.name}` });
+    if (settings.function) this.deliverTo(LambdaFunction.fromFunctionArn(this, 'Function', settings.function));
+  }
+
+  /** Lets a consumer receive the messages, and read the large events that they point to. */
+  grantConsume(grantee: IGrantable): Grant {
+    this.storage.grantEvents(grantee, this.name);
+    return this.queue.grantConsumeMessages(grantee);
+  }
+
+  deliverTo(target: IFunction): void {
+    if (this.hasFunction) {
+      const fix = 'Two would each get only some of its events, so give the second a subscription of its own.';
+      throw new Failure('input', `Subscription "${this.name}" already has a function. ${fix}`);
+    }
+    const { account, region } = this.locate(target.functionArn);
+    if (region) {
+      const fix = 'Lambda reads only queues in its own region, so use a function there.';
+      throw new Failure('input', `The function of subscription "${this.name}" is in ${region}. ${fix}`);
+    }
+    this.hasFunction = true;
+    if (this.isOwned) (this.queue.node.defaultChild as CfnQueue).visibilityTimeout = visibilitySeconds(target);
+    if (account) this.offerTo(account, target.functionArn);
+    else this.connect(target);
+  }
+
+  private createQueue(): Queue {
+    const queue = new Queue(this, 'Queue', {
+      ...fifoQueueProps(this.storage.encryptionKey),
+      visibilityTimeout: Duration.seconds(DEFAULT_VISIBILITY_SECONDS),
+      removalPolicy: KEPT,
+    });
+    (queue.node.findChild('Policy') as QueuePolicy).applyRemovalPolicy(KEPT);
+    return queue;
+  }
+
+  private connect(target: IFunction): void {
+    const grant = this.grantConsume(target.role ?? this.lookUpRole(target));
+    // A role in another stack already refers to this one, so the mapping goes there too, or the two would form a cycle.
+    const isHere = !target.role || Stack.of(target) === Stack.of(this);
+    const mapping = new EventSourceMapping(isHere ? this : target, isHere ? 'Mapping' : Names.uniqueId(this), {
+      target,
+      eventSourceArn: this.queue.queueArn,
+      batchSize: 10,
+      reportBatchItemFailures: true,
+    });
+    // Lambda refuses a mapping whose role cannot yet read the queue.
+    grant.applyBefore(mapping);
+  }
+
+  /** An ARN does not say which role the function runs as, and that role is who must be let in. */
+  private lookUpRole({ functionArn }: IFunction): IGrantable {
+    const lookup = new AwsCustomResource(this, 'RoleLookup', {
+      onUpdate: {
+        service: 'lambda',
+        action: 'GetFunctionConfiguration',
+        parameters: { FunctionName: functionArn },
+        outputPaths: ['Role'],
+        physicalResourceId: PhysicalResourceId.of(functionArn),
+        // The reply also holds the function's environment.
+        logging: Logging.withDataHidden(),
+      },
+      policy: AwsCustomResourcePolicy.fromStatements([
+        new PolicyStatement({ actions: ['lambda:GetFunctionConfiguration'], resources: [functionArn] }),
+      ]),
+      installLatestAwsSdk: false,
+      logGroup: keptLogs(this),
+    });
+    return new ArnPrincipal(lookup.getResponseField('Role'));
+  }
+
+  /** Only a function's own account can connect it to a queue. */
+  private offerTo(account: string, functionArn: string): void {
+    this.grantConsume(new AccountPrincipal(account));
+    new CfnOutput(this, 'ConnectCommand', {
+      description: `Run in account ${account} to connect subscription ${this.name}`,
+      value:
+        `aws lambda create-event-source-mapping --function-name ${functionArn} ` +
+        `--event-source-arn ${this.queue.queueArn} --function-response-types ReportBatchItemFailures`,
+    });
+    Annotations.of(this).addWarningV2(
+      'pgwake:function-in-another-account',
+      `Only account ${account} can connect its function to subscription "${this.name}". There, let the function's ` +
+        `role consume the queue and get events/${this.name}/* from the bucket, then run the ConnectCommand output.`,
+    );
+  }
+
+  /** The ARN's account and region, each only if it is known to differ from the stack's. */
+  private locate(arn: string | undefined): { account?: string; region?: string } {
+    if (arn === undefined || Token.isUnresolved(arn)) return {};
+    const stack = Stack.of(this);
+    const { account, region } = stack.splitArn(arn, ArnFormat.COLON_RESOURCE_NAME);
+    const other = (theirs: string | undefined, ours: string): string | undefined =>
+      Token.isUnresolved(ours) || theirs === ours ? undefined : theirs;
+    return { account: other(account, stack.account), region: other(region, stack.region) };
+  }
+}
+
+/** AWS advises six times the timeout, for retries when throttled. Lambda refuses less than the timeout itself. */
+function visibilitySeconds(target: IFunction): number {
+  const timeout = target instanceof LambdaFunction ? (target.timeout ?? Duration.seconds(3)) : undefined;
+  if (!timeout || timeout.isUnresolved()) return LONGEST_FUNCTION_SECONDS;
+  return Math.max(DEFAULT_VISIBILITY_SECONDS, 6 * timeout.toSeconds());
+}

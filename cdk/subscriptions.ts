@@ -1,0 +1,59 @@
+import { Stack } from 'aws-cdk-lib';
+import { Construct } from 'constructs';
+import { MAX_QUEUE_NAME } from '../lib/config/names.js';
+import type { Subscription as Settings } from '../lib/config/pipeline.js';
+import { Failure } from '../lib/failure.js';
+import type { Storage } from './storage.js';
+import { Subscription } from './subscription.js';
+
+/** The functions find the queues in their environment, which Lambda limits to 4 KB. */
+export const MAX_SUBSCRIPTIONS = 20;
+/** What is left of the 4 KB when the other variables are at their longest. */
+const DIRECTORY_BYTES = 3300;
+/** A queue's URL without its name, in the region and partition with the longest names. */
+const URL_PREFIX_BYTES = 64;
+
+/** A pipeline's subscriptions, by name. */
+export class Subscriptions extends Construct {
+  private readonly storage: Storage;
+  private readonly byName = new Map<string, Subscription>();
+  private bytes: number = 0;
+
+  constructor(scope: Construct, id: string, storage: Storage) {
+    super(scope, id);
+    this.storage = storage;
+  }
+
+  find(name: string): Subscription | undefined {
+    return this.byName.get(name);
+  }
+
+  add(settings: Settings): Subscription {
+    const { name, queue } = settings;
+    const address = queue ? URL_PREFIX_BYTES + queue.length - queue.lastIndexOf(':') : MAX_QUEUE_NAME;
+    const bytes = this.bytes + `"${name}":"",`.length + address;
+    if (this.byName.size === MAX_SUBSCRIPTIONS || bytes > DIRECTORY_BYTES) {
+      throw new Failure(
+        'input',
+        `Subscription "${name}" is one too many: a pipeline has room for ${MAX_SUBSCRIPTIONS}, or fewer if their ` +
+          'names and queue ARNs are very long. Merge some, or move some to a second pipeline.',
+      );
+    }
+
+    const subscription = new Subscription(this, name, settings, this.storage);
+    this.byName.set(name, subscription);
+    this.bytes = bytes;
+    return subscription;
+  }
+
+  /** The value of `ENV.queues`. */
+  directory(): string {
+    const { account, region } = Stack.of(this);
+    const entries = [...this.byName].map(([name, { queue }]) => {
+      const isHere = queue.env.account === account && queue.env.region === region;
+      return [name, isHere ? queue.queueName : queue.queueUrl];
+    });
+    // Names and URLs need no escaping, so tokens can stand inside the JSON.
+    return JSON.stringify(Object.fromEntries(entries));
+  }
+}
