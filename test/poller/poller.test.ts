@@ -1,0 +1,47 @@
+import { expect, test } from 'vitest';
+import { parseConfig } from '../../lib/config/load.js';
+import { type Duty, poll } from '../../lib/poller/poller.js';
+import { measureSlot } from '../../lib/poller/slot-metrics.js';
+import { KEYS } from '../../lib/protocol/state.js';
+import { MemoryStore } from '../support/memory-store.js';
+import { createDatabase } from '../support/postgres.js';
+
+async function setUp() {
+  const database = await createDatabase();
+  const source = {
+    url: `postgres://postgres@127.0.0.1:${database.port}/${database.name}`,
+    tables: 'a',
+    'slot.name': database.name,
+  };
+  const { config } = parseConfig(JSON.stringify({ source }), 'p.yaml');
+  const gauges: Record<string, number> = {};
+  const meter = { count() {}, gauge: (name: string, value: number) => void Object.assign(gauges, { [name]: value }) };
+  const telemetry = { meter, log: { debug() {}, info() {}, warn() {}, error() {} } };
+  return { database, gauges, ports: { config, store: new MemoryStore(), telemetry } };
+}
+
+test('the slot is measured, and is lost only if a reader has had it', async () => {
+  const { database, gauges, ports } = await setUp();
+  await poll([measureSlot], ports);
+  expect(gauges).toEqual({ SlotLost: 0, SlotActive: 0, SlotRetainedBytes: 0, SlotLagBytes: 0 });
+
+  await ports.store.swapRecord(KEYS.reader, undefined, { revision: '1', value: { version: 1 } });
+  await poll([measureSlot], ports);
+  expect(gauges.SlotLost).toBe(1);
+
+  await database.sql(
+    `select pg_create_logical_replication_slot('${database.name}', 'pgoutput')`,
+    'create table a as select generate_series(1, 10000)',
+  );
+  await poll([measureSlot], ports);
+  expect(gauges.SlotLost).toBe(0);
+  expect(gauges.SlotLagBytes).toBeGreaterThan(100_000);
+  expect(gauges.SlotRetainedBytes).toBeGreaterThan(100_000);
+});
+
+test('a duty that fails fails the poll, after the rest have run', async () => {
+  const { gauges, ports } = await setUp();
+  const broken: Duty = async (client) => void (await client.query('select 1/0'));
+  await expect(poll([broken, measureSlot], ports)).rejects.toThrow('division by zero');
+  expect(gauges).toHaveProperty('SlotLost');
+});

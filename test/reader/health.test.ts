@@ -1,0 +1,28 @@
+import type { AddressInfo } from 'node:net';
+import { expect, onTestFinished, test } from 'vitest';
+import { isStalled, STALL_MS, serveHealth, type Vitals, watching } from '../../lib/reader/health.js';
+
+const NOW = 3 * STALL_MS;
+const OLD: Vitals = { startedAt: 0, isFirst: false, hasGivenUp: false };
+
+test.each<[string, Partial<Vitals>, boolean]>([
+  ['has just started', { startedAt: NOW - 1 }, false],
+  ['beats, even between faults', { heartbeatAt: NOW - 1, faultAt: NOW }, false],
+  ['has stopped beating', { heartbeatAt: 1, isFirst: true }, true],
+  ['never resumed', {}, true],
+  ['waits for its slot', { isFirst: true, faultAt: 1 }, false],
+  ['keeps failing to start', { isFirst: true, faultAt: NOW - 1 }, true],
+  ['needs a person', { heartbeatAt: NOW, hasGivenUp: true }, true],
+])('a reader that %s (%j) is stalled: %s', (_, vitals, stalled) => {
+  expect(isStalled({ ...OLD, ...vitals }, NOW)).toBe(stalled);
+});
+
+test('a heartbeat turns the answer from 503 to 200', async () => {
+  const vitals = { ...OLD, startedAt: -NOW };
+  const server = await serveHealth(0, vitals);
+  onTestFinished(() => void server.close());
+  const status = async () => (await fetch(`http://127.0.0.1:${(server.address() as AddressInfo).port}/`)).status;
+  expect(await status()).toBe(503);
+  watching({ count() {}, gauge() {} }, vitals).gauge('ReaderHeartbeat', 1);
+  expect(await status()).toBe(200);
+});
