@@ -29,7 +29,8 @@ const network = {
 };
 const databaseSecurityGroupId = 'sg-00000000';
 
-const stack = new Stack(new App(), 'Pgwake');
+const env = { account: process.env.CDK_DEFAULT_ACCOUNT, region: process.env.CDK_DEFAULT_REGION };
+const stack = new Stack(new App(), 'Pgwake', { env });
 if (network.vpcId === 'vpc-00000000') {
   Annotations.of(stack).addWarning("The network is a placeholder: put your database's ids at the top of app.mjs.");
 }
