@@ -6,6 +6,9 @@ import { nearest } from '../lib/config/nearest.js';
 import type { Config, Subscription } from '../lib/config/pipeline.js';
 import { Failure } from '../lib/failure.js';
 
+/** An update sends the old and the new one, in base64, in a Lambda event of at most 1 MB. */
+const MAX_DEPLOYMENT_BYTES = 320 * 1024;
+
 /** The keys of a subscription in `pipeline.yaml`, but for its name. */
 export interface SubscriptionSettings {
   /** Table patterns, matched after routing. Default: all. */
@@ -71,7 +74,12 @@ export class Definition {
     // With its folder in it, a deployment from another checkout would restart the reader for nothing.
     const config: Config = { connection, pipeline: { ...pipeline, file: basename(pipeline.file) } };
     const deployment: Deployment = { version: DEPLOYMENT_VERSION, config };
-    return Buffer.from(JSON.stringify(deployment)).toString('base64');
+    const json = Buffer.from(JSON.stringify(deployment));
+    if (json.length > MAX_DEPLOYMENT_BYTES) {
+      const fix = 'Keep only the roots you need in ssl.root-cert (those of RDS are built in), or use fewer patterns.';
+      throw new Failure('input', `${this.file}: the configuration is over ${MAX_DEPLOYMENT_BYTES / 1024} KiB. ${fix}`);
+    }
+    return json.toString('base64');
   }
 
   /** A `default` that the file does not name gives way to any other subscription. */

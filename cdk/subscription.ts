@@ -18,7 +18,7 @@ export class Subscription extends Construct {
   readonly queue: IQueue;
   /** Whether the stack made the queue. */
   readonly isOwned: boolean;
-  /** Whether the queue is known to be in another account or region, where this stack cannot watch it. */
+  /** Whether the queue is known to be in another account, where this stack cannot watch it. */
   readonly isRemote: boolean;
   private readonly storage: Storage;
   private hasFunction: boolean = false;
@@ -30,7 +30,16 @@ export class Subscription extends Construct {
     this.isOwned = !settings.queue;
     this.queue = settings.queue ? Queue.fromQueueArn(this, 'Queue', settings.queue) : this.createQueue();
     const { account, region } = this.locate(settings.queue);
-    this.isRemote = account !== undefined || region !== undefined;
+    if (region) {
+      const fix = 'The pipeline sends only within its own region, so use a queue there.';
+      throw new Failure('input', `The queue of subscription "${this.name}" is in ${region}. ${fix}`);
+    }
+    this.isRemote = account !== undefined;
+    if ((settings.queue || settings.function) && Token.isUnresolved(Stack.of(this).account)) {
+      const fix = "If it is in another, set the stack's env, so that the other account is given access.";
+      const message = `The ARN of subscription "${this.name}" is taken to be in the stack's own account. ${fix}`;
+      Annotations.of(this).addWarningV2('pgwake:unknown-account', message);
+    }
     if (account) storage.grantEvents(new AccountPrincipal(account), this.name);
     new CfnOutput(this, 'QueueUrl', { value: this.queue.queueUrl, description: `Queue of subscription ${this.name}` });
     if (settings.function) this.deliverTo(LambdaFunction.fromFunctionArn(this, 'Function', settings.function));

@@ -1,0 +1,199 @@
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { App, Duration, Stack } from 'aws-cdk-lib';
+import { Template } from 'aws-cdk-lib/assertions';
+import { Port, SecurityGroup, SubnetType, Vpc } from 'aws-cdk-lib/aws-ec2';
+import { Key } from 'aws-cdk-lib/aws-kms';
+import { Code, Function as LambdaFunction, Runtime } from 'aws-cdk-lib/aws-lambda';
+import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { MAX_SUBSCRIPTIONS, Pipeline, type PipelineProps } from '../../cdk/index.js';
+import type { Deployment } from '../../lib/aws/deployment.js';
+
+const env = { account: '111111111111', region: 'eu-west-1' };
+const SOURCE = 'source:\n  database-name: shop\n  tables: public.orders\n';
+const SUBSCRIBED = `${SOURCE}subscriptions:
+  - name: billing
+  - name: remote
+    queue: arn:aws:sqs:eu-west-1:222222222222:theirs.fifo
+  - name: near
+    function: arn:aws:lambda:eu-west-1:111111111111:function:ours
+  - name: far
+    function: arn:aws:lambda:eu-west-1:333333333333:function:theirs
+`;
+
+const folder = mkdtempSync(join(tmpdir(), 'pgwake-pipeline-'));
+afterAll(() => rmSync(folder, { recursive: true }));
+
+function stackIn(app: App, id: string): Stack {
+  return new Stack(app, id, { env });
+}
+
+function pipelineIn(stack: Stack, yaml: string, props: Partial<PipelineProps> = {}): Pipeline {
+  const config = join(mkdtempSync(join(folder, 'config-')), 'pipeline.yaml');
+  writeFileSync(config, yaml);
+  const secret = Secret.fromSecretNameV2(stack, 'Secret', 'shop');
+  return new Pipeline(stack, 'Cdc', { config, vpc: new Vpc(stack, 'Vpc', { maxAzs: 1 }), secret, ...props });
+}
+
+function functionIn(stack: Stack, id: string): LambdaFunction {
+  const code = Code.fromInline('exports.handler = () => {}');
+  const timeout = Duration.seconds(100);
+  return new LambdaFunction(stack, id, { code, timeout, handler: 'index.handler', runtime: Runtime.NODEJS_24_X });
+}
+
+type Resource = ReturnType<Template['findResources']>[string];
+
+function only(template: Template, type: string, prefix: string = ''): Resource & { id: string } {
+  const found = Object.entries(template.findResources(type)).filter(([id]) => id.startsWith(prefix));
+  expect(found.map(([id]) => id)).toHaveLength(1);
+  return found.map(([id, resource]) => ({ ...resource, id }))[0] as Resource & { id: string };
+}
+
+function deploymentOf(template: Template): Deployment {
+  const { Deployment } = only(template, 'Custom::PgwakeLifecycle').Properties;
+  return JSON.parse(Buffer.from(Deployment, 'base64').toString());
+}
+
+/** The resources, as JSON, of each statement of the policy that allows the action. */
+function allowed(policy: Resource, action: string): string[] {
+  const statements: { Action: string | string[]; Effect: string; Resource: unknown }[] =
+    policy.Properties.PolicyDocument.Statement;
+  return statements
+    .filter((each) => each.Effect === 'Allow' && [each.Action].flat().includes(action))
+    .flatMap((each) => [each.Resource].flat().map((resource) => JSON.stringify(resource)));
+}
+
+describe('a synthesized pipeline', () => {
+  let full: Template;
+  let bare: Template;
+  let consumers: Template;
+  let warnings: string[];
+
+  beforeAll(() => {
+    const app = new App({ outdir: join(folder, 'out') });
+    const stacks = [stackIn(app, 'Full'), stackIn(app, 'Bare'), stackIn(app, 'Consumers')] as const;
+    const cdc = pipelineIn(stacks[0], SUBSCRIBED, { encryptionKey: new Key(stacks[0], 'Key') });
+    const vpc = stacks[0].node.findChild('Vpc') as Vpc;
+    cdc.connections.allowTo(new SecurityGroup(stacks[0], 'Database', { vpc }), Port.POSTGRES);
+    cdc.subscribeLambda('billing', functionIn(stacks[0], 'Invoicer'));
+    cdc.subscribeLambda('search', functionIn(stacks[2], 'Indexer'), { events: ['insert'] });
+    pipelineIn(stacks[1], `${SOURCE}  hostname: db.example.com\n  username: cdc\n  auth: iam\n`, { secret: undefined });
+    pipelineIn(new Stack(app, 'Anywhere'), SUBSCRIBED);
+    const assembly = app.synth();
+    warnings = assembly.getStackByName('Anywhere').messages.map(({ entry }) => String(entry.data));
+    const templateOf = (name: string): Template => Template.fromJSON(assembly.getStackByName(name).template);
+    [full, bare, consumers] = [templateOf('Full'), templateOf('Bare'), templateOf('Consumers')];
+  });
+
+  test("deploys the file's subscriptions and then the code's, with no path of this machine", () => {
+    const { pipeline } = deploymentOf(full).config;
+    expect(pipeline.subscriptions.map(({ name }) => name)).toEqual(['billing', 'remote', 'near', 'far', 'search']);
+    expect(pipeline.subscriptions.at(-1)?.events).toEqual(['insert']);
+    expect(pipeline.file).toBe('pipeline.yaml');
+  });
+
+  test('has a default subscription only when there is no other', () => {
+    const queue = only(bare, 'AWS::SQS::Queue', 'CdcSubscriptionsdefault');
+    expect(queue.DeletionPolicy).toMatch(/^Retain/);
+    expect(allowed(only(bare, 'AWS::IAM::Policy', 'CdcProcessor'), 'sqs:SendMessage').join()).toContain(queue.id);
+    expect(JSON.stringify(full.toJSON())).not.toContain('Subscriptionsdefault');
+  });
+
+  test('never runs two readers', () => {
+    expect(only(full, 'AWS::ECS::Service').Properties).toMatchObject({
+      DesiredCount: 1,
+      AvailabilityZoneRebalancing: 'DISABLED',
+      DeploymentConfiguration: { MinimumHealthyPercent: 0, MaximumPercent: 100 },
+    });
+  });
+
+  test('drops the slot after the reader has gone, and before its own way to the database has', () => {
+    const lifecycle = only(full, 'Custom::PgwakeLifecycle');
+    expect(only(full, 'AWS::ECS::Service').DependsOn).toContain(lifecycle.id);
+    expect(lifecycle.DependsOn).toEqual(
+      expect.arrayContaining([
+        only(full, 'AWS::EC2::SecurityGroupIngress').id,
+        only(full, 'AWS::IAM::Policy', 'CdcLifecycle').id,
+        ...Object.keys(full.findResources('AWS::EC2::Route')),
+      ]),
+    );
+  });
+
+  test('says that it cannot tell whose an ARN is when the stack has no account', () => {
+    expect(warnings.filter((text) => text.includes("set the stack's env"))).toHaveLength(3);
+  });
+
+  test("lets a subscriber read its own large events and no other's", () => {
+    const policy = only(full, 'AWS::IAM::Policy', 'Invoicer');
+    expect(allowed(policy, 's3:GetObject')).toEqual([expect.stringContaining('"/events/billing/*"')]);
+    expect(allowed(policy, 'kms:Decrypt')).not.toEqual([]);
+  });
+
+  test('lets the reader get its bundle and no other object', () => {
+    const policy = only(full, 'AWS::IAM::Policy', 'CdcReaderTaskTaskRole');
+    expect(allowed(policy, 's3:GetObject')).toEqual([expect.stringMatching(/\/[0-9a-f]{64}\.mjs"/)]);
+  });
+
+  test("hides a message for longer than the subscriber's timeout, and takes partial failures", () => {
+    expect(only(full, 'AWS::SQS::Queue', 'CdcSubscriptionsbilling').Properties.VisibilityTimeout).toBe(600);
+    const mappings = [full, consumers].flatMap((each) =>
+      Object.values(each.findResources('AWS::Lambda::EventSourceMapping')),
+    );
+    const responses = mappings.map((each) => each.Properties.FunctionResponseTypes);
+    expect(responses).toEqual(Array(4).fill(['ReportBatchItemFailures']));
+  });
+
+  test('admits the role of a function known by its ARN before connecting it', () => {
+    const policy = only(full, 'AWS::SQS::QueuePolicy', 'CdcSubscriptionsnear');
+    expect(JSON.stringify(policy)).toContain(only(full, 'Custom::AWS').id);
+    expect(only(full, 'AWS::Lambda::EventSourceMapping', 'CdcSubscriptionsnear').DependsOn).toContain(policy.id);
+  });
+
+  test('reaches other accounts', () => {
+    const { Environment } = only(full, 'AWS::Lambda::Function', 'CdcProcessor').Properties;
+    expect(JSON.stringify(Environment)).toContain('/222222222222/theirs.fifo');
+    expect(JSON.stringify(only(full, 'AWS::SQS::QueuePolicy', 'CdcSubscriptionsfar'))).toContain('333333333333');
+    const shared = allowed(only(full, 'AWS::S3::BucketPolicy'), 's3:GetObject');
+    expect(shared.map((each) => /events\/(\w+)\/\*/.exec(each)?.[1]).sort()).toEqual(['far', 'near', 'remote']);
+  });
+
+  test.each(['CdcReaderTaskTaskRole', 'CdcPoller', 'CdcLifecycle'])('lets %s log in', (role) => {
+    expect(allowed(only(full, 'AWS::IAM::Policy', role), 'secretsmanager:GetSecretValue')).toHaveLength(1);
+    expect(allowed(only(bare, 'AWS::IAM::Policy', role), 'rds-db:connect').join()).toContain('dbuser:*/cdc');
+  });
+});
+
+describe('a pipeline refuses', () => {
+  const build = (yaml: string, props?: Partial<PipelineProps>): Pipeline =>
+    pipelineIn(stackIn(new App({ outdir: join(folder, 'unused') }), 'Refused'), yaml, props);
+
+  test('a password, a missing login and public subnets', () => {
+    expect(() => build(`${SOURCE}  password: hunter2\n`)).toThrow(/pipeline\.yaml:4: .*password/);
+    expect(() => build(SOURCE, { secret: undefined })).toThrow('no way to log in');
+    expect(() => build(SOURCE, { vpcSubnets: { subnetType: SubnetType.PUBLIC } })).toThrow('public subnets');
+  });
+
+  test('a queue or a function in another region', () => {
+    const cdc = build(SOURCE);
+    const queue = 'arn:aws:sqs:us-east-2:111111111111:theirs.fifo';
+    expect(() => cdc.subscribeQueue('one', { queue })).toThrow('is in us-east-2');
+    const target = 'arn:aws:lambda:us-east-2:111111111111:function:theirs';
+    expect(() => cdc.subscribeQueue('two', { function: target })).toThrow('is in us-east-2');
+  });
+
+  test('subscriptions that are mistyped, defined twice or consumed twice', () => {
+    const cdc = build(SUBSCRIBED);
+    expect(() => cdc.subscribeQueue('biling')).toThrow('Did you mean billing?');
+    expect(() => cdc.subscribeQueue('audit', { events: ['shema'] })).toThrow('Did you mean schema?');
+    expect(() => cdc.subscribeQueue('billing', {})).toThrow('already defined');
+    expect(() => cdc.subscribeLambda('near', functionIn(Stack.of(cdc), 'Second'))).toThrow('already has a function');
+  });
+
+  test("more subscriptions than fit in Lambda's environment", () => {
+    const cdc = build(SOURCE);
+    for (let index = 0; index < MAX_SUBSCRIPTIONS; index++) cdc.subscribeQueue(`s${index}`);
+    expect(() => cdc.subscribeQueue('more')).toThrow(`room for ${MAX_SUBSCRIPTIONS}`);
+  });
+});
