@@ -1,0 +1,61 @@
+import { type CfnElement, Stack, Validations } from 'aws-cdk-lib';
+import type { IConstruct } from 'constructs';
+
+const NETWORK_INTERFACES =
+  'Lambda requires the network interface actions on every resource before it attaches a function to a VPC.';
+
+/**
+ * Records why a `Pipeline` departs from cdk-nag's AwsSolutions rules. Each exception is as narrow as the rule allows,
+ * so that a grant added later is still reported.
+ */
+export function acknowledgePipeline(pipeline: IConstruct): void {
+  const part = (...path: string[]): IConstruct => path.reduce((parent, id) => parent.node.findChild(id), pipeline);
+  const bucket = Stack.of(pipeline).getLogicalId(part('Storage', 'Bucket', 'Resource') as CfnElement);
+  const objects = (prefix: string): Record<string, string> => ({
+    [`IAM5[Resource::<${bucket}.Arn>/${prefix}/*]`]: `Objects are named at run time. The grant stops at ${prefix}/.`,
+  });
+
+  acknowledge(part('Storage', 'WalQueue'), {
+    SQS3: 'Setting a batch aside would lose its changes. It is tried until it passes, and an alarm tells of the wait.',
+  });
+  acknowledge(part('Subscriptions'), {
+    SQS3: 'A dead-letter queue breaks the order of events. A failed message waits, under an alarm on its age.',
+  });
+  acknowledge(part('Storage', 'Bucket'), {
+    S1: 'The objects are oversized queue messages that expire. CloudTrail data events can audit them with the queues.',
+  });
+  acknowledge(part('Reader', 'Cluster'), {
+    ECS4: "Container Insights is billed by the metric. The one task has its own metrics, and ECS's free CPU and memory.",
+  });
+  acknowledge(part('Reader', 'Task'), {
+    ECS2: 'The environment holds only the names of resources. The password is fetched at each connect.',
+    ...objects('wal'),
+  });
+  for (const name of ['Processor', 'Poller', 'Lifecycle']) {
+    acknowledge(part(name), { L1: 'The functions are pinned to the Node version that the reader runs and CI tests.' });
+  }
+  acknowledge(part('Processor'), { ...objects('wal'), ...objects('events') });
+  acknowledge(part('Poller'), { 'IAM5[Resource::*]': NETWORK_INTERFACES });
+  acknowledge(part('Lifecycle'), { 'IAM5[Resource::*]': NETWORK_INTERFACES });
+}
+
+/** The demo's exceptions to cdk-nag's AwsSolutions rules. */
+export function acknowledgeDemo({ vpc, database, secret }: Record<'vpc' | 'database' | 'secret', IConstruct>): void {
+  acknowledge(vpc, {
+    VPC7: 'Flow logs would add cost to a short-lived network that admits no traffic from outside.',
+  });
+  acknowledge(database, {
+    RDS3: 'A standby would double the cost of a database that holds only trial data.',
+    RDS10: 'cdk destroy must remove the demo database, or it goes on costing money.',
+    RDS11: 'Only one security group can reach the database, so another port would hide it from no one.',
+  });
+  acknowledge(secret, {
+    SMG4: 'The password is generated, and is deleted with the demo before a rotation would be due.',
+  });
+}
+
+function acknowledge(scope: IConstruct, reasons: Record<string, string>): void {
+  for (const [rule, reason] of Object.entries(reasons)) {
+    Validations.of(scope).acknowledge({ id: `AwsSolutions-${rule}`, reason });
+  }
+}
