@@ -1,0 +1,61 @@
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { App, Stack } from 'aws-cdk-lib';
+import { Vpc } from 'aws-cdk-lib/aws-ec2';
+import { Code, Function as LambdaFunction, Runtime } from 'aws-cdk-lib/aws-lambda';
+import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
+import { Pipeline } from '../../cdk/index.js';
+import type { TestDatabase } from '../support/postgres.js';
+import { type Properties, type Resource, STACK_NAME } from './template.js';
+
+export interface Assembly {
+  resources: Record<string, Resource>;
+  /** The staged file or folder that `cdk deploy` would upload under this key. */
+  asset(key: string): string;
+}
+
+/** It logs what it is given, for the test to read. */
+const SUBSCRIBER = `export async function handler({ Records }) {
+  for (const { body } of Records) console.log('received ' + body);
+}`;
+
+/** A user's app: the subscription `billing` goes to a function, and `audit` to a queue. */
+export function synthesize(folder: string, database: TestDatabase): Assembly {
+  const config = join(folder, 'pipeline.yaml');
+  // Port 9 is closed, so the pipeline works only if the construct's `database` wins over the file.
+  const source = `{ type: postgres, hostname: 127.0.0.1, port: 9, username: postgres, ssl.mode: disable,
+    database-name: ${database.name}, tables: public.orders, scan.startup.mode: latest-offset }`;
+  writeFileSync(
+    config,
+    `pipeline: { name: ${database.name} }\nsource: ${source}\nsubscriptions: [{ name: billing }]\n`,
+  );
+  const code = join(folder, 'subscriber');
+  mkdirSync(code);
+  writeFileSync(join(code, 'index.mjs'), SUBSCRIBER);
+
+  const outdir = join(folder, 'cdk.out');
+  const app = new App({ outdir });
+  const stack = new Stack(app, STACK_NAME);
+  const pipeline = new Pipeline(stack, 'Cdc', {
+    config,
+    vpc: new Vpc(stack, 'Vpc'),
+    secret: new Secret(stack, 'Secret'),
+    database: { hostname: '127.0.0.1', port: database.port },
+  });
+  const props = { runtime: Runtime.NODEJS_24_X, handler: 'index.handler', code: Code.fromAsset(code) };
+  pipeline.subscribeLambda('billing', new LambdaFunction(stack, 'Invoicer', props));
+  pipeline.subscribeQueue('audit', { events: ['insert'] });
+
+  const resources = app.synth().getStackByName(STACK_NAME).template.Resources;
+  const { files } = JSON.parse(readFileSync(join(outdir, `${STACK_NAME}.assets.json`), 'utf8'));
+  return {
+    resources,
+    asset(key) {
+      const file = Object.values<Properties>(files).find(({ destinations }) =>
+        Object.values<Properties>(destinations).some(({ objectKey }) => objectKey === key),
+      );
+      if (!file) throw new Error(`No asset is uploaded as ${key}.`);
+      return join(outdir, file.source.path);
+    },
+  };
+}

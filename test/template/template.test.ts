@@ -1,0 +1,139 @@
+import { randomBytes } from 'node:crypto';
+import { GetObjectCommand, S3Client } from '@aws-sdk/client-s3';
+import { DeleteMessageCommand, ReceiveMessageCommand, SendMessageCommand } from '@aws-sdk/client-sqs';
+import { expect, test } from 'vitest';
+import { ENV } from '../../lib/aws/deployment.js';
+import { createDatabase } from '../support/postgres.js';
+import { until } from '../support/until.js';
+import { type Account, openAccount } from './account.js';
+import { startLifecycle } from './custom-resource.js';
+import { alarmMetrics, dashboardMetrics, emittedMetrics } from './metrics.js';
+import { prepareTask } from './task.js';
+import { type Properties, REGION, type Template } from './template.js';
+import { startMappings, startSchedule } from './triggers.js';
+
+const SLOT = 'pg_replication_slots where database = current_database()';
+
+test('the synthesized stack delivers changes within its policies, emits what it watches, and cleans up', async () => {
+  const database = await createDatabase();
+  const { sql } = database;
+  await sql('create table orders (id int primary key, note text)');
+  const account = await openAccount(database);
+  const { template, gateway, logs, direct } = account;
+  gateway.secret = { username: 'postgres', password: randomBytes(12).toString('hex') };
+  const reported = (name: string): number[] => emittedMetrics(logs).get(`${name} Pipeline=${database.name}`) ?? [];
+  const holder = async (): Promise<unknown> => (await sql(`select active_pid from ${SLOT}`))[0]?.active_pid;
+
+  // The stack is created.
+  const lifecycle = await startLifecycle(account);
+  await lifecycle('Create', 'CREATE_IN_PROGRESS');
+  const task = await prepareTask(account);
+  expect(await task.isHealthy()).toBe(false);
+  task.start();
+  const functions = startMappings(account);
+  const tick = startSchedule(account);
+  const { walQueue, billingQueue, auditQueue } = queuesOf(template);
+  await account.until('the reader', () => logs.some((line) => line.includes('The reader is ready')));
+  await account.until('a healthy reader', () => task.isHealthy());
+
+  // A row reaches both subscribers.
+  const audited: string[] = [];
+  const audit = async (text: string): Promise<string | undefined> => {
+    audited.push(...(await drain(account, auditQueue)));
+    return audited.find((body) => body.includes(text));
+  };
+  const billed = (text: string): string | undefined =>
+    logs.find((line) => line.startsWith('received ') && line.includes(text))?.slice('received '.length);
+  await sql("insert into orders values (1, 'small')");
+  await account.until('the row', async () => (await audit('small')) && billed('small'));
+  expect(JSON.parse(String(await audit('small'))).events).toMatchObject([{ type: 'insert', after: { id: 1 } }]);
+
+  // Random text stays too large for a message when compressed, so it goes through S3 on both hops.
+  const large = randomBytes(600_000).toString('base64');
+  await sql(`insert into orders values (2, '${large}')`);
+  await account.until('the large row', async () => (await audit('s3Key')) && billed('s3Key'));
+  expect(gateway.allowed).toContainEqual(expect.objectContaining({ role: task.role, action: 's3:PutObject' }));
+  const subscriber = String(functions.get(billingQueue)?.role);
+  expect(await follow(account, subscriber, billed('s3Key'))).toContain(large);
+  expect(gateway.denied).toEqual([]);
+  await expect(follow(account, subscriber, await audit('s3Key'))).rejects.toMatchObject({ name: 'AccessDenied' });
+  expect(gateway.denied.splice(0)).toEqual([expect.stringContaining('/events/audit/')]);
+
+  await tick();
+  await account.until('the poller to report', () => reported('SlotActive').length);
+  expect([reported('SlotActive'), reported('SlotLost')]).toEqual([[1], [0]]);
+
+  // Without one statement the processor is refused, and with it back the row arrives.
+  const restore = removeStatement(template, 'sqs:SendMessage', template.find('AWS::SQS::Queue', auditQueue));
+  await sql("insert into orders values (3, 'refused')");
+  await until('the processor to fail', () => reported('ProcessorErrors').length);
+  restore();
+  expect(gateway.denied.splice(0)).toContainEqual(expect.stringContaining('may not sqs:SendMessage'));
+  await account.until('the refused row', () => audit('refused'));
+
+  // A batch whose object has expired is a gap, and a lost connection is a restart.
+  const address = { QueueUrl: walQueue, MessageGroupId: 'lane-0', MessageDeduplicationId: 'expired' };
+  await direct.sqs.send(new SendMessageCommand({ ...address, MessageBody: '1s:wal/0-0-0' }));
+  await account.until('a gap', () => reported('Gaps').length);
+  await sql("insert into orders values (4, 'mended')");
+  await account.until('the row after the gap', () => audit('mended'));
+  await sql(`select pg_terminate_backend(active_pid) from ${SLOT}`, "insert into orders values (5, 'resumed')");
+  await account.until('the stream to resume', () => audit('resumed'));
+
+  // The clean-up after an update keeps the slot, even one that nothing holds. Deleting the stack drops it.
+  expect(await task.stop()).toBe(0);
+  await account.until('the slot to be let go', async () => !(await holder()));
+  await lifecycle('Delete', 'UPDATE_COMPLETE_CLEANUP_IN_PROGRESS');
+  expect(await sql(`select from ${SLOT}`)).toHaveLength(1);
+  await lifecycle('Delete', 'DELETE_IN_PROGRESS');
+  expect(await sql(`select from ${SLOT} union all select from pg_publication`)).toEqual([]);
+
+  const emitted = emittedMetrics(logs);
+  for (const watched of [alarmMetrics(template), dashboardMetrics(template)]) {
+    expect(watched).toContain(`ReaderHeartbeat Pipeline=${database.name}`);
+    expect(watched.filter((metric) => !emitted.has(metric))).toEqual([]);
+  }
+  expect(logs.filter((line) => line.includes(String(gateway.secret.password)))).toEqual([]);
+  expect(gateway.denied).toEqual([]);
+});
+
+/** Their URLs, as the processor is told them. */
+function queuesOf(template: Template): { walQueue: string; billingQueue: string; auditQueue: string } {
+  const variables = template
+    .idsOf('AWS::Lambda::Function')
+    .map((id) => template.property(id, 'Environment')?.Variables)
+    .find((each) => each?.[ENV.queues]);
+  const walQueue = variables[ENV.walQueue];
+  const { billing, audit } = JSON.parse(variables[ENV.queues]);
+  return { walQueue, billingQueue: new URL(billing, walQueue).href, auditQueue: new URL(audit, walQueue).href };
+}
+
+async function drain({ direct: { sqs } }: Account, QueueUrl: string): Promise<string[]> {
+  const { Messages = [] } = await sqs.send(new ReceiveMessageCommand({ QueueUrl }));
+  for (const { ReceiptHandle } of Messages) await sqs.send(new DeleteMessageCommand({ QueueUrl, ReceiptHandle }));
+  return Messages.map(({ Body }) => String(Body));
+}
+
+/** Reads, as this role, the object that a message points to. */
+async function follow({ gateway }: Account, role: string, pointer = ''): Promise<string | undefined> {
+  const [, { s3BucketName, s3Key }] = JSON.parse(pointer);
+  const credentials = { accessKeyId: role, secretAccessKey: 'local' };
+  const s3 = new S3Client({ endpoint: gateway.endpoint, region: REGION, credentials, forcePathStyle: true });
+  try {
+    return await (await s3.send(new GetObjectCommand({ Bucket: s3BucketName, Key: s3Key }))).Body?.transformToString();
+  } finally {
+    s3.destroy();
+  }
+}
+
+/** Takes out the statement that grants this action on the resource with this logical id. Gives the way back. */
+function removeStatement(template: Template, action: string, id: string): () => void {
+  const grants = ({ Action, Resource }: Properties): boolean =>
+    [Action].flat().includes(action) && [template.resolve(Resource)].flat().includes(template.arnOf(id));
+  const statements: Properties[] = template
+    .idsOf('AWS::IAM::Policy')
+    .map((policy) => template.resources[policy]?.Properties?.PolicyDocument.Statement)
+    .find((each) => each.some(grants));
+  const removed = statements.splice(statements.findIndex(grants), 1);
+  return () => void statements.push(...removed);
+}
