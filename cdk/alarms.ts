@@ -50,8 +50,7 @@ export const PIPELINE_ALARMS: readonly PipelineRule[] = [
     id: 'SlotLost',
     metric: 'SlotLost',
     threshold: 1,
-    // On a first deployment the poller can look before the reader has created the slot.
-    minutes: 5,
+    minutes: 1,
     description:
       'The replication slot is missing or invalid, so changes may have been missed. ' +
       "The reader's log says how to start again. Subscribers' copies may need to be rebuilt.",
