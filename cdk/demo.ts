@@ -11,7 +11,7 @@ import {
   StorageType,
 } from 'aws-cdk-lib/aws-rds';
 import type { ITopic } from 'aws-cdk-lib/aws-sns';
-import { acknowledgeDemo, acknowledgePipeline } from './nag.js';
+import { acknowledgeDemo } from './nag.js';
 import { Pipeline } from './pipeline.js';
 
 const DATABASE = 'demo';
@@ -76,7 +76,6 @@ export function addDemo(stack: Stack, alarmTopic?: ITopic): Pipeline {
     ClientSubnets: vpc.privateSubnets.map((subnet) => subnet.subnetId).join(','),
   };
   for (const [name, value] of Object.entries(outputs)) new CfnOutput(stack, name, { value });
-  acknowledgePipeline(cdc);
   acknowledgeDemo({ vpc, database, secret });
   return cdc;
 }

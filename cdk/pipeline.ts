@@ -26,6 +26,7 @@ import { Definition, type SubscriptionSettings } from './definition.js';
 import { BundledFunction } from './functions.js';
 import { Lifecycle } from './lifecycle.js';
 import { Monitoring } from './monitoring.js';
+import { acknowledgePipeline } from './nag.js';
 import { chooseNetwork, type Network } from './network.js';
 import { Reader, type ReaderSize } from './reader.js';
 import { allow, Storage } from './storage.js';
@@ -123,6 +124,7 @@ export class Pipeline extends Construct implements IConnectable {
       alarmTopic,
     });
     for (const settings of this.definition.written) this.provide(settings);
+    acknowledgePipeline(this);
 
     const visit = (node: IConstruct): void => {
       if (node !== this) return;
@@ -190,7 +192,7 @@ export class Pipeline extends Construct implements IConnectable {
   private addPoller(storage: Storage, network: Network, environment: Record<string, string>): BundledFunction {
     const poller = new BundledFunction(this, 'Poller', {
       bundle: 'poller',
-      description: 'pgwake: measures the slot and the checkpoint each minute',
+      description: 'pgwake: watches the slot and the catalog each minute',
       memorySize: 256,
       timeout: Duration.seconds(50),
       environment,

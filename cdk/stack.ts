@@ -9,7 +9,6 @@ import type { Environment } from '../lib/config/environment.js';
 import { loadConfig } from '../lib/config/load.js';
 import { Failure } from '../lib/failure.js';
 import { addDemo } from './demo.js';
-import { acknowledgePipeline } from './nag.js';
 import { Pipeline } from './pipeline.js';
 
 /** What `-c NAME=VALUE` may set: the form of each value, and how to describe it to someone who got it wrong. */
@@ -105,7 +104,6 @@ function pipelineStack(app: App, settings: Settings, env: Environment): Stack {
     secret: secret(stack, settings),
     alarmTopic: alarmTopic(stack, settings),
   });
-  acknowledgePipeline(cdc);
   if (databaseSecurityGroupId !== undefined) {
     const database = SecurityGroup.fromSecurityGroupId(stack, 'DatabaseGroup', databaseSecurityGroupId);
     database.addIngressRule(group, Port.tcp(connection.port), 'pgwake');

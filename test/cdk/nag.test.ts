@@ -8,7 +8,6 @@ import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
 import { Queue } from 'aws-cdk-lib/aws-sqs';
 import { AwsSolutionsChecks } from 'cdk-nag';
 import { afterAll, expect, test } from 'vitest';
-import { acknowledgePipeline } from '../../cdk/nag.js';
 import { Pipeline } from '../../cdk/pipeline.js';
 import { buildStack } from '../../cdk/stack.js';
 
@@ -37,7 +36,6 @@ function plainPipeline(): { app: App; stack: Stack; cdc: Pipeline } {
   });
   const cdc = new Pipeline(stack, 'Cdc', { config, vpc, secret: Secret.fromSecretNameV2(stack, 'Secret', 'cdc') });
   cdc.subscribeQueue('audit', { events: ['schema'] });
-  acknowledgePipeline(cdc);
   return { app, stack, cdc };
 }
 
