@@ -29,7 +29,11 @@ export type MetricName =
   /** Poller: 1 if a reader holds the slot, else 0. */
   | 'SlotActive'
   /** Poller: 1 if the slot is missing or invalid, else 0. */
-  | 'SlotLost';
+  | 'SlotLost'
+  /** Poller: 1 if the event triggers that the pipeline relies on are disabled or gone, else 0. */
+  | 'TriggersBroken'
+  /** Poller: relations whose changes the stream had missed, and that it has now described. */
+  | 'DriftHealed';
 
 export interface Meter {
   /** Adds to a total. */

@@ -70,6 +70,8 @@ export interface Description extends Named {
   /** The columns of the replica identity index, else of the primary key. */
   key: string[];
   keyIndex: number | null;
+  /** In a description trusted for its `own` changes: the key is one of them. */
+  ownKey?: boolean;
   /** Set by the reader. */
   hidden?: HiddenColumn[];
 }
@@ -80,11 +82,22 @@ export interface Adoption {
   last: boolean;
 }
 
+/** What only an event trigger can know of a statement. */
+export interface Witness {
+  created: number[];
+  /** Their stored values were changed with no row events. */
+  rewritten: number[];
+  /** The client's SQL text. It leaves the reader only under `ddl.include-statement`. */
+  command?: string;
+}
+
 /** All that one statement did to the catalog. */
 export interface Statement {
   relations: Description[];
   droppedRelations: number[];
   adoption?: Adoption;
+  /** Only from an event trigger. Without it, the changes were found some time after they were made. */
+  witness?: Witness;
 }
 
 /** `schema.name`, as events and users spell it. Quotes appear only where the dot would be ambiguous. */

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { autoOrFlag, choice, duration, integer, list, matching, nested, text, verbatim } from './values.js';
+import { autoOrFlag, choice, duration, flag, integer, list, matching, nested, text, verbatim } from './values.js';
 
 export const sslMode = choice('disable', 'allow', 'prefer', 'require', 'verify-ca', 'verify-full');
 
@@ -17,6 +17,7 @@ export const KEYS = {
   }),
   pipeline: z.object({
     name: matching(/^[\w-]{3,40}$/, '3 to 40 ASCII letters, digits, - and _, such as my-shop').default('pgwake'),
+    'schema.change.behavior': choice('evolve', 'try_evolve', 'lenient', 'ignore', 'exception').default('evolve'),
     'batch.linger': duration(60).default(200),
   }),
   source: z.object({
@@ -38,6 +39,8 @@ export const KEYS = {
     'columns.exclude': list.default([]),
     // Leaves room for `_dev` and the publications' suffixes within PostgreSQL's 63 bytes.
     'slot.name': matching(/^[\w-]{1,50}$/, 'at most 50 ASCII letters, digits, - and _').optional(),
+    'ddl.capture': choice('auto', 'triggers', 'polling').default('auto'),
+    'ddl.include-statement': flag.default(false),
     'ddl.log.table': text.default('audit.ddl_log'),
     'publication.all-tables': autoOrFlag.default('auto'),
     // Every event has all its metadata, so there is nothing to ask for.

@@ -53,13 +53,16 @@ export function parseConfig(text: string, file: string, options: LoadOptions = {
   const address = readAddress(source);
   if (deploying && address.password) throw source.failure('url', NO_PASSWORD);
   const selection = readSelection(source, address['database-name']);
-  const { name } = settings;
+  const { name, 'schema.change.behavior': behavior } = settings;
   const { database } = selection;
   const pipeline: Pipeline = {
     name,
     file,
     ...selection,
     slot: slotName(source.values['slot.name'] ?? name) + (options.slotSuffix ?? ''),
+    behavior: behavior === 'try_evolve' ? 'evolve' : behavior,
+    ddlCapture: source.values['ddl.capture'],
+    includeStatement: source.values['ddl.include-statement'],
     lingerMs: settings['batch.linger'],
     allTables: source.values['publication.all-tables'],
     subscriptions: readSubscriptions(top.child('subscriptions'), subscriptions, { name, database }, reading),

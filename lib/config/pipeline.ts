@@ -45,6 +45,9 @@ export interface Pipeline {
   excludedTables: TablePattern[];
   excludedColumns: ColumnPattern[];
   allTables: 'auto' | boolean;
+  behavior: 'evolve' | 'lenient' | 'ignore' | 'exception';
+  ddlCapture: 'auto' | 'triggers' | 'polling';
+  includeStatement: boolean;
   ddlLog: { schema: string; name: string };
   subscriptions: Subscription[];
 }

@@ -10,7 +10,6 @@ export const UNBUILT: Record<SectionName, Record<string, string[]>> = {
     route: [],
   },
   pipeline: {
-    'schema.change.behavior': ['evolve', 'try_evolve'],
     'route-mode': ['ALL_MATCH'],
   },
   source: {
@@ -20,8 +19,6 @@ export const UNBUILT: Record<SectionName, Record<string, string[]>> = {
     'scan.startup.mode': ['latest-offset'],
     'scan.incremental.snapshot.chunk.size': [],
     'scan.snapshot.rows-per-second': [],
-    'ddl.capture': ['auto'],
-    'ddl.include-statement': ['false'],
     'json.handling': ['string'],
   },
   subscription: {

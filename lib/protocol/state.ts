@@ -1,7 +1,9 @@
 import { createHash } from 'node:crypto';
 import type { StoredLineage } from '../catalog/lineage.js';
+import type { Shape } from '../catalog/shape.js';
 import type { Pipeline } from '../config/pipeline.js';
 import { Failure } from '../failure.js';
+import type { EventType, JsonValue } from './events.js';
 import type { Position } from './position.js';
 import type { Revised, Store } from './services.js';
 
@@ -42,6 +44,21 @@ export interface CatalogIndex extends Versioned, StoredLineage {
   tables: [name: string, key: string][];
 }
 
+/** One version of a table's schema, as subscribers were told it. Those above the table's own version mean nothing. */
+export interface SchemaVersion extends Versioned {
+  table: string;
+  schemaVersion: number;
+  /** The commit's time in epoch milliseconds, and its LSN. */
+  time: number;
+  lsn: string;
+  /** Null once the table is dropped or renamed away. */
+  shape: Shape | null;
+  /** The version's events, each with its `type` and its own fields but `schema`. */
+  changes: ({ type: EventType } & Record<string, JsonValue>)[];
+  /** The name under which the earlier versions are kept, if this one came of a rename. */
+  renamedFrom?: string;
+}
+
 export interface StoredConfig extends Versioned {
   pipeline: Pipeline;
 }
@@ -53,6 +70,7 @@ export const KEYS = {
   config: (hash: string): string => `config/${hash}`,
   catalog: (batch: string): string => `0/catalog/${batch}`,
   table: (name: string, batch: string): string => `0/table/${batch}/${name}`,
+  schema: (name: string, version: number): string => `0/schema/${version}/${name}`,
 } as const;
 
 export function configHash(pipeline: Pipeline): string {
