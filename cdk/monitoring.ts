@@ -25,6 +25,8 @@ const STATISTIC: Record<MetricName, string> = {
   SlotLagBytes: Stats.MAXIMUM,
   SlotActive: Stats.MAXIMUM,
   SlotLost: Stats.MAXIMUM,
+  TriggersBroken: Stats.MAXIMUM,
+  DriftHealed: Stats.SUM,
 };
 
 export interface MonitoringProps {

@@ -44,6 +44,11 @@ export const autoOrFlag: z.ZodType<'auto' | boolean> = parsed('auto, true or fal
   return word === 'true' || word === 'false' ? word === 'true' : undefined;
 });
 
+export const flag: z.ZodType<boolean> = parsed('true or false', (value) => {
+  const word = fold(value);
+  return word === 'true' || word === 'false' ? word === 'true' : undefined;
+});
+
 const UNITS: [RegExp, number][] = [
   [/^(ms|msecs?|millis?|milliseconds?)$/, 1],
   [/^(s|secs?|seconds?)$/, 1000],
