@@ -27,7 +27,12 @@ export function revise(before: Member | undefined, description: Description, nod
   const told = node.shared ? null : description.columns;
   const columns = told && before?.columns ? reviseColumns(before.columns, description, told, origins) : told;
   const renamed = new Map([...origins].map(([name, origin]) => [origin.name, name]));
-  const keepsKey = before && description.trust !== 'whole';
+  const keepsKey = before && description.trust !== 'whole' && !description.ownKey;
+  // An old catalog may spell the key's columns as they once were.
+  const current = (name: string): string => {
+    const attnum = description.trust === 'own' ? told?.find((column) => column.name === name)?.attnum : undefined;
+    return columns?.find((column) => column.attnum === attnum)?.name ?? name;
+  };
   const member: Member = {
     oid: description.oid,
     schema: description.schema,
@@ -38,7 +43,7 @@ export function revise(before: Member | undefined, description: Description, nod
     partitionBy: description.partitionBy ?? before?.partitionBy ?? null,
     columns: columns?.map(({ own, ...column }) => column) ?? null,
     width: Math.max(description.width, before?.width ?? 0),
-    key: keepsKey ? before.key.map((name) => renamed.get(name) ?? name) : description.key,
+    key: keepsKey ? before.key.map((name) => renamed.get(name) ?? name) : description.key.map(current),
     keyIndex: keepsKey ? before.keyIndex : description.keyIndex,
   };
   return { member, origins };

@@ -6,10 +6,13 @@ import { Failure, messageOf } from '../failure.js';
 import { hasCode, identifier, literal, relationName, row, rows, SQLSTATE, transaction } from './query.js';
 import { INSTALLATION_VERSION, installationScript, OURS } from './sql/installation.js';
 import { logTable } from './sql/log.js';
+import { ensureTriggers } from './triggers.js';
 
 export interface Installed {
   /** The DDL log, whatever it is now called, and any that it replaces. */
   logs: number[];
+  /** Whether the pipeline relies on event triggers. */
+  triggers: boolean;
 }
 
 /** Serialises installing and removing among the pipelines of one database. The number spells "pgwake". */
@@ -17,17 +20,27 @@ export const INSTALL_LOCK = `set local lock_timeout = '10s'; select pg_advisory_
   set local lock_timeout = '200ms'`;
 
 export async function isRegistered(client: pg.Client, slot: string): Promise<boolean> {
-  if (!(await exists(client, 'pgwake.pipelines'))) return false;
-  return (await rows(client, 'select from pgwake.pipelines where slot = $1', [slot])).length > 0;
+  return (await readInstalled(client, slot)) !== undefined;
 }
 
-/** Installs whatever is missing of our functions and the DDL log. When nothing is, it changes nothing. */
-export async function install(client: pg.Client, pipeline: Pipeline, major: number): Promise<Installed> {
+export async function readInstalled(client: pg.Client, slot: string): Promise<Installed | undefined> {
+  if (!(await exists(client, 'pgwake.pipelines'))) return undefined;
+  const query = 'select array[ddl_log::oid] as logs, triggers from pgwake.pipelines where slot = $1';
+  return (await rows<Installed>(client, query, [slot]))[0];
+}
+
+/** Installs whatever is missing of our functions, the DDL log and the triggers. When nothing is, it changes nothing. */
+export async function install(
+  client: pg.Client,
+  pipeline: Pipeline,
+  major: number,
+  warn: (message: string) => void,
+): Promise<Installed> {
   try {
     return await transaction(client, async () => {
       await client.query(INSTALL_LOCK);
       await installShared(client, major);
-      return { logs: await register(client, pipeline) };
+      return { logs: await register(client, pipeline), triggers: await ensureTriggers(client, pipeline, warn) };
     });
   } catch (error) {
     if (!hasCode(error, SQLSTATE.insufficientPrivilege)) throw error;
@@ -59,7 +72,22 @@ async function installShared(client: pg.Client, major: number): Promise<void> {
   if (found && found.version > INSTALLATION_VERSION) {
     throw new Failure('input', `A newer pgwake installed the schema ${OWN_SCHEMA} in this database: upgrade this one.`);
   }
-  if (found?.version !== INSTALLATION_VERSION || found.major !== major) await client.query(installationScript(major));
+  const script = installationScript(major);
+  const isCurrent = found?.version === INSTALLATION_VERSION && found.major === major;
+  if (!isCurrent || !(await isWhole(client, script))) await client.query(script);
+}
+
+/** Whether every function and table that the script makes is there. */
+async function isWhole(client: pg.Client, script: string): Promise<boolean> {
+  const names = Array.from(script.matchAll(/^create (?:or replace function|table if not exists) pgwake\.(\w+)/gm));
+  const missing = await rows(
+    client,
+    `select unnest($1::name[])
+     except select proname from pg_proc where pronamespace = 'pgwake'::regnamespace
+     except select relname from pg_class where relnamespace = 'pgwake'::regnamespace`,
+    [names.map(([, name]) => name)],
+  );
+  return !missing.length;
 }
 
 /** Our functions run with our rights, and would lend them to whoever owns what they use. */

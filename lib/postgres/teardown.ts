@@ -7,6 +7,7 @@ import { INSTALL_LOCK, isRegistered } from './install.js';
 import { hasCode, identifier, rows, SQLSTATE, transaction } from './query.js';
 import { OURS } from './sql/installation.js';
 import { publicationNames } from './sql/publishing.js';
+import { dropUnusedTriggers } from './triggers.js';
 
 const RETRY_MS = 100;
 
@@ -58,6 +59,7 @@ async function unregister(client: pg.Client, slot: string): Promise<void> {
     [slot, OURS],
   );
   await rows(client, 'delete from pgwake.pipelines where slot = $1', [slot]);
+  await dropUnusedTriggers(client);
   if (!(await rows(client, 'select from pgwake.pipelines')).length) await client.query('drop schema pgwake cascade');
   for (const { log, schema } of logs) {
     await dropUnlessUsed(client, `table ${log}`);

@@ -63,8 +63,8 @@ export async function prepare(
   if (mistake) throw new Failure('input', mistake.message);
   for (const { message } of findings) warn(message);
 
-  const { logs } = await install(client, pipeline, major);
-  const database: Database = { client, pipeline, scope, major, logs, warn };
+  const installed = await install(client, pipeline, major, warn);
+  const database: Database = { client, pipeline, scope, major, ...installed, warn };
   relations = await survey(client, pipeline.slot, scope, major);
   await ensurePublications(database, relations);
   // Once the stream runs, tables that are locked now can join later. Before it does, their changes would be missed.

@@ -9,7 +9,8 @@ import { describeMessage, type Hints, readHints } from './inference.js';
 /** What to do with a relation's rows. */
 export type Plan =
   | { kind: 'skip' }
-  | { kind: 'log'; description: number }
+  /** The indexes of the log's cells. That of the SQL text is -1 if the text must stay in the reader. */
+  | { kind: 'log'; description: number; command: number }
   /** `keep` lists the cells that may leave the reader, if not all may. */
   | { kind: 'capture'; header: RelationHeader; keep: number[] | null };
 
@@ -37,7 +38,9 @@ export class Relations {
 
   /** Folds a statement in, and returns the part of it that the processor needs, if any. */
   apply(statement: Statement): Statement | null {
-    const relations = statement.relations.map((description) => this.#lineage.hide(description));
+    const relations = statement.relations
+      .filter(({ oid }) => !this.#database.logs.includes(oid))
+      .map((description) => this.#lineage.hide(description));
     const moves = this.#lineage.apply({ ...statement, relations });
     for (const oid of statement.droppedRelations) this.#messages.delete(oid);
     if (!moves.length && !statement.adoption) return null;
@@ -76,7 +79,9 @@ export class Relations {
     const hints = await readHints(this.#database, message, node ? [oid, node.root] : [oid]);
     const live = hints.live.get(oid);
     if (!node) {
-      const described = describeMessage(message, hints, live);
+      // With triggers this is CREATE TABLE AS, whose description is on its way. The live one may be much later.
+      const isCopy = this.#database.triggers && !live?.ancestors.length;
+      const described = describeMessage(message, hints, isCopy ? undefined : live);
       if (!live?.ancestors.length) return [described];
       const child = { ...described, ancestors: live.ancestors, bound: live.bound };
       const placement = this.#lineage.place(child);
@@ -115,8 +120,11 @@ export class Relations {
 
   #plan(oid: number, settled: boolean): Plan | undefined {
     const message = this.#message(oid);
-    if (this.isLog(oid))
-      return { kind: 'log', description: message.columns.findIndex((c) => c.name === 'description') };
+    if (this.isLog(oid)) {
+      const names = message.columns.map(({ name }) => name);
+      const command = this.#database.pipeline.includeStatement ? names.indexOf('command_text') : -1;
+      return { kind: 'log', description: names.indexOf('description'), command };
+    }
     const node = this.#lineage.get(oid);
     const owner = this.#lineage.shapeOwner(oid);
     if (!node || !owner)

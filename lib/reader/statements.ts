@@ -1,4 +1,4 @@
-import type { Adoption, Description, Statement } from '../catalog/description.js';
+import type { Adoption, Description, Statement, Witness } from '../catalog/description.js';
 import { Failure } from '../failure.js';
 import { ENTRY_VERSION } from '../postgres/sql/log.js';
 
@@ -11,12 +11,14 @@ interface Entry {
   /** It is the last of its statement. */
   last?: boolean;
   adoption?: Adoption;
+  witness?: Witness;
 }
 
 /** Gathers the DDL log's rows into statements. */
 export class Statements {
   #relations = new Map<number, Description>();
   #dropped: number[] = [];
+  #command = '';
   #open = false;
 
   /** Whether rows are waiting for `flush`. */
@@ -24,8 +26,8 @@ export class Statements {
     return this.#open;
   }
 
-  /** Takes one row's description, and returns the statements that are now complete. */
-  take(json: string): Statement[] {
+  /** Takes one row's description and SQL text, and returns the statements that are now complete. */
+  take(json: string, command: string): Statement[] {
     const entry: Entry | null = JSON.parse(json);
     // Others may write to the log too.
     if (typeof entry?.version !== 'number') return [];
@@ -36,17 +38,35 @@ export class Statements {
       );
     }
     this.#open = true;
+    this.#command ||= command;
     if (entry.relation) this.#relations.set(entry.relation.oid, entry.relation);
     if (entry.dropped && entry.oid) this.#dropped.push(entry.oid);
-    return entry.last ? this.flush(entry.adoption) : [];
+    return entry.last ? this.flush(entry) : [];
   }
 
-  flush(adoption?: Adoption): Statement[] {
+  flush({ adoption, witness }: Entry = {}): Statement[] {
     if (!this.#open) return [];
-    const statement = { relations: [...this.#relations.values()], droppedRelations: this.#dropped, adoption };
+    const relations = withMissingValues([...this.#relations.values()]);
+    const statement: Statement = { relations, droppedRelations: this.#dropped, adoption, witness };
+    if (witness && this.#command) witness.command = this.#command;
+    this.#command = '';
     this.#relations = new Map();
     this.#dropped = [];
     this.#open = false;
     return [statement];
   }
+}
+
+/** Only a leaf knows what the rows older than a column hold, so a partitioned table takes its first leaf's word. */
+function withMissingValues(relations: Description[]): Description[] {
+  const leaves = new Map<number, Description>();
+  for (const leaf of relations.toReversed()) {
+    if (!leaf.partitioned && leaf.columns) for (const { oid } of leaf.ancestors) leaves.set(oid, leaf);
+  }
+  return relations.map((relation) => {
+    const own = relation.partitioned ? leaves.get(relation.oid)?.columns : undefined;
+    if (!own || !relation.columns) return relation;
+    const missing = (name: string): string | null => own.find((column) => column.name === name)?.missing ?? null;
+    return { ...relation, columns: relation.columns.map((column) => ({ ...column, missing: missing(column.name) })) };
+  });
 }

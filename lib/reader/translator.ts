@@ -102,8 +102,9 @@ export class Translator {
     const { relations } = this.#links;
     const known = relations.planFor(message.oid);
     if (known?.kind === 'log') {
-      const cell = message.kind === 'insert' ? message.after[known.description] : null;
-      if (typeof cell === 'string') this.#describe(this.#statements.take(cell));
+      const cells = message.kind === 'insert' ? message.after : [];
+      const cell = cells[known.description];
+      if (cell) this.#describe(this.#statements.take(cell, cells[known.command] || ''));
       return;
     }
     if (known && !this.#statements.pending) {

@@ -6,6 +6,8 @@ import { Nap, pause } from './nap.js';
 import { publishCaptured } from './publishing.js';
 
 const ROUND_MS = 30_000;
+/** Without triggers, a change to a table that nobody writes to is found only by looking. */
+const POLLING_ROUND_MS = 10_000;
 const RETRY_MS = 250;
 /** A migration makes many tables at once, and one look at the catalog serves them all. */
 const GATHER_MS = 20;
@@ -47,7 +49,7 @@ export class Upkeep {
   }
 
   async run(config: string): Promise<void> {
-    const { client, pipeline } = this.#database;
+    const { client, pipeline, triggers } = this.#database;
     for (;;) {
       await pause(GATHER_MS, this.#signal);
       const began = performance.now();
@@ -61,7 +63,9 @@ export class Upkeep {
       }
       // However fast DDL comes, we use the catalog for at most a fifth of the time.
       await pause((performance.now() - began) * 4, this.#signal);
-      await this.#nap.take(complete ? ROUND_MS : RETRY_MS);
+      const round = triggers ? ROUND_MS : POLLING_ROUND_MS;
+      await this.#nap.take(complete ? round : RETRY_MS);
+      this.#doubt ||= !triggers && performance.now() - began >= round;
     }
   }
 }

@@ -1,6 +1,8 @@
 import { descriptionFunctions } from './descriptions.js';
+import { identityFunctions } from './identity.js';
 import { logFunctions } from './log.js';
 import { publishingFunctions } from './publishing.js';
+import { triggerFunctions } from './triggers.js';
 
 /** Rises with every change to the SQL here. Running the script over any earlier version must give this one. */
 export const INSTALLATION_VERSION = 1;
@@ -16,11 +18,14 @@ create table if not exists pgwake.installation (version integer primary key, maj
 create table if not exists pgwake.pipelines (
   slot name primary key,
   ddl_log regclass not null,
-  ddl_log_name text not null
+  ddl_log_name text not null,
+  triggers boolean not null default false
 );
 ${descriptionFunctions(major)}
 ${logFunctions()}
 ${publishingFunctions(major)}
+${identityFunctions(major)}
+${triggerFunctions()}
 revoke all on all functions in schema pgwake from public;
 delete from pgwake.installation;
 insert into pgwake.installation values (${INSTALLATION_VERSION}, ${major});`;

@@ -21,17 +21,37 @@ create table if not exists ${log} (
 export function logFunctions(): string {
   return `
 -- One row for each entry. The last is marked, since a statement's entries are folded together.
+-- Returns the number of the inserting command.
 create or replace function pgwake.write_log(log regclass, tag text, command text, entries jsonb[], closing jsonb)
-returns void language plpgsql set search_path = pg_catalog, pg_temp as $$
+returns bigint language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+  written bigint;
 begin
   execute format($insert$
-    insert into %s (ddl_tag, object_type, object_identity, command_text, executing_user, created_at, relation_oid, description)
+    with rows as (insert into %s (ddl_tag, object_type, object_identity, command_text, executing_user, created_at, relation_oid, description)
     select $1, 'table', coalesce(entry->>'identity', (entry->>'oid')::oid::regclass::text, ''),
       case when nth = 1 then coalesce($2, '') else '' end,
       session_user, clock_timestamp(), (entry->>'oid')::oid,
       entry - 'identity' || '{"version": ${ENTRY_VERSION}}' || case when nth = cardinality($3) then $4 else '{}' end
-    from unnest($3) with ordinality u (entry, nth) order by nth
-  $insert$, log) using tag, command, entries, closing;
+    from unnest($3) with ordinality u (entry, nth) order by nth returning cmin)
+    select max(cmin::text::bigint) from rows
+  $insert$, log) into written using tag, command, entries, closing;
+  return written;
+end $$;
+
+-- The stream reads the log from the WAL, so its rows are kept only for people. Those that others wrote are left.
+create or replace function pgwake.prune(for_slot name, keep interval) returns integer language plpgsql security definer
+set search_path = pg_catalog, pg_temp set lock_timeout = '200ms' as $$
+declare
+  log regclass := (select ddl_log from pgwake.pipelines join pg_class c on c.oid = ddl_log where slot = for_slot);
+  pruned integer := 0;
+begin
+  if log is not null then
+    execute format('delete from %1$s where ctid = any (array(select ctid from %1$s
+      where description is not null and created_at < now() - $1 limit 10000))', log) using keep;
+    get diagnostics pruned = row_count;
+  end if;
+  return pruned;
 end $$;
 
 -- Describes relations under their locks, so that no change to them can commit between the reading and our commit.

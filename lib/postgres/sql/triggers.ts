@@ -1,0 +1,187 @@
+/** Our event triggers, each with its event. Each runs the function of the same name in our schema. */
+export const TRIGGERS = {
+  pgwake_drop: 'sql_drop',
+  pgwake_rewrite: 'table_rewrite',
+  pgwake_ddl: 'ddl_command_end',
+} as const;
+
+export type TriggerName = keyof typeof TRIGGERS;
+
+export const MOST_COMMAND_CHARACTERS = 4096;
+
+export function triggerCreation(name: TriggerName): string {
+  return `create event trigger ${name} on ${TRIGGERS[name]} execute procedure pgwake.${name}()`;
+}
+
+/** Otherwise `session_replication_role = replica` would skip it. */
+export function triggerEnabling(name: TriggerName): string {
+  return `alter event trigger ${name} enable always`;
+}
+
+/** Whatever goes wrong in a trigger, the application's statement goes on. The poller finds what was missed. */
+function guarded(name: TriggerName, body: string): string {
+  return `
+create or replace function pgwake.${name}() returns event_trigger language plpgsql security definer
+set search_path = pg_catalog, pg_temp set lock_timeout = '50ms' as $$
+begin
+  if current_setting('pgwake.nested', true) = 'on' then
+    return;
+  end if;
+  ${body}
+exception when others or assert_failure then
+  raise log 'pgwake could not note a schema change: %', sqlerrm;
+end $$;`;
+}
+
+/** The first two triggers only leave notes for the third, in settings that end with the transaction. */
+const NOTE_DROPS = `perform set_config('pgwake.dropped', coalesce(jsonb_agg(jsonb_build_object(
+    'type', object_type, 'oid', objid::bigint, 'identity', object_identity, 'names', address_names)), '[]')::text, true)
+  from pg_event_trigger_dropped_objects()
+  where not is_temporary and object_type in ('table', 'table column', 'table constraint', 'default value', 'index');`;
+
+/** Reason 2 is a default that must be computed, and 4 a change of type. The others leave the values as they are. */
+const NOTE_REWRITE = `if pg_event_trigger_table_rewrite_reason() & 6 <> 0 then
+    perform set_config('pgwake.rewritten', (pgwake.noted('rewritten', '{}')::oid[] || pg_event_trigger_table_rewrite_oid())::text, true);
+  end if;`;
+
+const LOG_STATEMENT = `perform pgwake.log_statement(tg_tag,
+    coalesce(array_agg(objid) filter (where classid = 'pg_class'::regclass
+      and command_tag in ('CREATE TABLE', 'CREATE TABLE AS', 'SELECT INTO')), '{}'),
+    coalesce(array_agg(objid) filter (where classid = 'pg_class'::regclass and command_tag like 'ALTER %'), '{}'),
+    coalesce(array_agg(objid) filter (where classid = 'pg_namespace'::regclass and command_tag = 'ALTER SCHEMA'), '{}'))
+  from pg_event_trigger_ddl_commands() where schema_name is distinct from 'pg_temp';`;
+
+/**
+ * PostgreSQL names only a statement's first relation. The others are found by the catalog rows that it wrote, which
+ * also shows that it has locked them. Any further relation is described without a lock, and trusted less.
+ */
+export function triggerFunctions(): string {
+  return `
+create or replace function pgwake.noted(what text, otherwise text) returns text language sql as $$
+  select coalesce(nullif(pg_catalog.current_setting('pgwake.' || what, true), ''), otherwise)
+$$;
+
+-- Whether a visible row was written by this transaction, since it last logged a statement.
+create or replace function pgwake.is_fresh(writer xid, command cid) returns boolean language plpgsql
+set search_path = pg_catalog, pg_temp as $$
+begin
+  return age(writer) <= 0 and command::text::bigint >= pgwake.noted('logged', '0')::bigint
+    and txid_status(txid_current() + ((writer::text::bigint - txid_current()) & 4294967295)) = 'in progress';
+exception when invalid_parameter_value then
+  return false; -- A frozen row, whose number only looks recent.
+end $$;
+
+create or replace function pgwake.is_changed(target oid) returns boolean language plpgsql
+set search_path = pg_catalog, pg_temp as $$
+begin
+  return exists (select from pg_class where oid = target and age(xmin) <= 0 and pgwake.is_fresh(xmin, cmin))
+    or exists (select from pg_attribute where attrelid = target and age(xmin) <= 0 and pgwake.is_fresh(xmin, cmin))
+    or exists (select from pg_attrdef where adrelid = target and age(xmin) <= 0 and pgwake.is_fresh(xmin, cmin))
+    or exists (select from pg_index where indrelid = target and age(xmin) <= 0 and pgwake.is_fresh(xmin, cmin));
+end $$;
+
+-- The tables that are still there, and lost a column, a constraint, a default or their identity index.
+create or replace function pgwake.losers(drops jsonb) returns oid[] language plpgsql
+set search_path = pg_catalog, pg_temp as $$
+declare
+  losers oid[] := array(
+    select (d->>'oid')::oid from jsonb_array_elements(drops) d where d->>'type' = 'table column'
+    union
+    select c.oid from jsonb_array_elements(drops) d
+    join pg_namespace n on n.nspname = (d->'names'->>0)::name
+    join pg_class c on c.relnamespace = n.oid and c.relname = (d->'names'->>1)::name
+    where d->>'type' in ('table constraint', 'default value'));
+  orphans oid[];
+begin
+  if drops @> '[{"type": "index"}]' then
+    orphans := array(select c.oid from pg_class c where relreplident = 'i' and not exists (
+      select from pg_index where indrelid = c.oid and indisreplident and indexrelid::regclass::text <> indexrelid::text));
+  end if;
+  if cardinality(orphans) > 0 then
+    losers := losers || array(select relation from pg_locks where pid = pg_backend_pid() and relation = any (orphans)
+      and mode in ('AccessExclusiveLock', 'ShareUpdateExclusiveLock'));
+  end if;
+  return losers;
+end $$;
+
+create or replace function pgwake.log_statement(tag text, created oid[], altered oid[], schemas oid[])
+returns void language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+  drops jsonb := pgwake.noted('dropped', '[]');
+  rewritten oid[] := pgwake.noted('rewritten', '{}');
+  losers oid[] := '{}';
+  locked oid[];
+  unlocked oid[] := '{}';
+  family oid[];
+  entries jsonb[];
+  command text;
+  log regclass;
+begin
+  perform set_config('pgwake.dropped', '', true), set_config('pgwake.rewritten', '', true);
+  if drops <> '[]' then
+    losers := pgwake.losers(drops);
+  elsif created || altered || schemas = '{}' then
+    return;
+  end if;
+  locked := array(select oid from pg_class where oid = any (created || altered || losers) and relkind in ('r', 'p'));
+  if exists (select from pg_class where oid = any (altered) and relkind in ('p', 'c', 'I')) then
+    -- A partition that was attached or detached, a table of a composite type, or one whose key became valid.
+    locked := locked || array(
+      select oid from pg_class where relkind in ('r', 'p') and age(xmin) <= 0 and pgwake.is_fresh(xmin, cmin)
+      union
+      select t.oid from pg_class c join pg_class t on t.reloftype = c.reltype
+      where c.oid = any (altered) and c.relkind = 'c' and pgwake.is_changed(t.oid)
+      union
+      select indrelid from pg_index where indexrelid = any (altered) and pgwake.is_fresh(xmin, cmin));
+  end if;
+  if schemas <> '{}' then
+    unlocked := array(select oid from pg_class where relnamespace = any (schemas) and relkind in ('r', 'p'));
+  end if;
+  family := array(
+    with recursive below (oid) as (
+      select inhrelid from pg_inherits where inhparent = any (unlocked || array(
+        select oid from pg_class where oid = any (locked) and relhassubclass and pgwake.is_changed(oid)))
+      union
+      select inhrelid from below join pg_inherits on inhparent = below.oid
+    ) select oid from below except select unnest(locked));
+  locked := array(
+    select oid from pg_class where relpersistence <> 't' and relkind in ('r', 'p')
+      and oid = any (locked || array(select oid from unnest(family) oid where pgwake.is_changed(oid))));
+  unlocked := array(
+    select oid from pg_class where relpersistence <> 't' and oid = any (unlocked || family) except select unnest(locked));
+  perform pgwake.keep_identity(oid) from unnest(locked) oid;
+
+  entries := array(
+    select jsonb_build_object('oid', d->'oid', 'identity', d->'identity', 'dropped', true)
+    from jsonb_array_elements(drops) d where d->>'type' = 'table' and (d->>'oid')::oid::regclass::text = d->>'oid'
+  ) || array(
+    select jsonb_build_object('oid', relation::bigint, 'relation', description || case
+      when description->>'trust' = 'own' and ((relation = any (losers) and drops @> '[{"type": "index"}]') or exists (
+        select from pg_index where indrelid = relation and indisunique and pgwake.is_fresh(xmin, cmin)))
+      then '{"ownKey": true}' else '{}' end::jsonb)
+    from pgwake.descriptions(locked, '{}', true));
+  if unlocked <> '{}' then
+    entries := entries || array(
+      select jsonb_build_object('oid', relation::bigint, 'relation', description) from pgwake.descriptions(unlocked, '{}', false));
+  end if;
+  if entries = '{}' then
+    return;
+  end if;
+  -- It is all that the client sent, which may hold other statements.
+  if tag ~ '^(CREATE|ALTER|DROP) TABLE' and current_query() !~* 'password' then
+    command := left(current_query(), ${MOST_COMMAND_CHARACTERS});
+  end if;
+  for log in select distinct ddl_log from pgwake.pipelines where triggers loop
+    begin
+      perform set_config('pgwake.logged', pgwake.write_log(log, tag, command, entries, jsonb_build_object(
+        'last', true, 'witness', jsonb_build_object('created', created::bigint[],
+          'rewritten', array(select unnest(rewritten) intersect select unnest(locked))::bigint[])))::text, true);
+    exception when others then
+      raise log 'pgwake could not write to %: %', log, sqlerrm;
+    end;
+  end loop;
+end $$;
+${guarded('pgwake_drop', NOTE_DROPS)}
+${guarded('pgwake_rewrite', NOTE_REWRITE)}
+${guarded('pgwake_ddl', LOG_STATEMENT)}`;
+}
