@@ -56,6 +56,15 @@ export const PIPELINE_ALARMS: readonly PipelineRule[] = [
       "The reader's log says how to start again. Subscribers' copies may need to be rebuilt.",
   },
   {
+    id: 'TriggersBroken',
+    metric: 'TriggersBroken',
+    threshold: 1,
+    minutes: 2,
+    description:
+      "pgwake's event triggers are disabled or gone, or its DDL log is, so schema changes arrive late and some may " +
+      "be missed. The poller's log names each fault and how to mend it.",
+  },
+  {
     id: 'CheckpointAge',
     metric: 'CheckpointAgeSeconds',
     threshold: 300,

@@ -111,6 +111,8 @@ export class Pipeline extends Construct implements IConnectable {
     storage.grantReader(reader.role);
     // A new reader must find a processor that knows its subscriptions, and must be gone before the slot is dropped.
     reader.service.node.addDependency(processor, lifecycle);
+    // A poller with the old configuration would take a new reader's new tables out of the publications.
+    reader.service.node.addDependency(poller.handler);
     for (const role of [reader.role, poller.role, lifecycle.role]) grantLogin(this, role, credentials);
     this.deliveryRole = processor.role;
     this.queueWatchers = [reader.role, poller.role];

@@ -31,6 +31,17 @@ export function createProgram(): Command {
     .description('write a starter pipeline file and CDK app, leaving existing files alone')
     .action(async (_, command: Command) => (await import('./init.js')).init(command.optsWithGlobals()));
 
+  program
+    .command('schema')
+    .description("list the pipeline's tables, or one table's schema versions and what changed in each")
+    .argument('[table]', 'schema.table')
+    .addOption(new Option('--typescript', 'print row types').conflicts('json'))
+    .option('--json', 'print JSON')
+    .option('--endpoint <url>', 'the emulator that "pgwake dev --endpoint" uses')
+    .action(async (table: string | undefined, _, command: Command) =>
+      (await import('./schema.js')).schema(table, command.optsWithGlobals()),
+    );
+
   return program;
 }
 

@@ -5,6 +5,7 @@ import type { Telemetry } from '../telemetry.js';
 import type { LocalCloud } from './cloud.js';
 import { type Consumer, consumerHandler } from './consumer.js';
 import { pollQueue } from './event-source.js';
+import { schedulePoller } from './schedule.js';
 
 export interface PipelineRun {
   config: Config;
@@ -17,11 +18,13 @@ export interface PipelineRun {
   onReady(): void;
   /** Awaited before each call of the processor, to hold it back. It must resolve when its signal aborts. */
   throttle?: ((signal: AbortSignal) => Promise<void>) | undefined;
+  /** The wait before each run of the poller. Default: a minute. */
+  pollEveryMs?: number | undefined;
 }
 
-/** Runs the reader, the processor and the consumers in this process, until the signal aborts or a part fails. */
+/** Runs the reader, the processor, the poller and the consumers in this process, until the signal aborts or a part fails. */
 export async function runPipeline(run: PipelineRun): Promise<void> {
-  const { config, cloud, telemetry, onReady } = run;
+  const { config, cloud, telemetry, onReady, pollEveryMs = 60_000 } = run;
   const { store, overflow, walQueue } = cloud.services;
   const polling = new AbortController();
   const reading = new AbortController();
@@ -53,6 +56,7 @@ export async function runPipeline(run: PipelineRun): Promise<void> {
   const outcomes = await Promise.allSettled([
     reader.finally(() => polling.abort()).finally(stopReading),
     ...pollers.map((poller) => poller.finally(stopReading)),
+    schedulePoller({ config, store, telemetry }, pollEveryMs, reading.signal),
   ]);
   run.signal.removeEventListener('abort', stopReading);
   for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;

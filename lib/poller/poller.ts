@@ -2,6 +2,7 @@ import type pg from 'pg';
 import type { Config } from '../config/pipeline.js';
 import { withClient } from '../postgres/connection.js';
 import { explain } from '../postgres/explain.js';
+import { row } from '../postgres/query.js';
 import type { Store } from '../protocol/services.js';
 import type { Telemetry } from '../telemetry.js';
 
@@ -27,4 +28,9 @@ export async function poll(duties: Duty[], ports: PollerPorts): Promise<void> {
     for (const duty of duties) await duty(client, ports).catch(note);
   }).catch(note);
   if (failures.length > 0) throw failures[0];
+}
+
+export async function majorVersion(client: pg.Client): Promise<number> {
+  const query = `select current_setting('server_version_num')::int / 10000 as major`;
+  return (await row<{ major: number }>(client, query)).major;
 }

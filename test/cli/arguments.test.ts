@@ -27,6 +27,7 @@ test.each([
   ['dev --config absent.yaml', /absent\.yaml/],
   ['dev --subscription biling', /"biling".*billing, audit/],
   ['dev --subscription audit --no-print', /cannot be used with/],
+  ['schema', /pass --endpoint URL/],
 ])('"pgwake %s" exits with 2 and says why', async (line, reason) => {
   const result = await pgwake(line.split(' ').filter(Boolean), YAML);
   expect(result).toEqual({ code: 2, stdout: '', stderr: expect.stringMatching(reason) });

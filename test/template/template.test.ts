@@ -3,6 +3,7 @@ import { GetObjectCommand, S3Client } from '@aws-sdk/client-s3';
 import { DeleteMessageCommand, ReceiveMessageCommand, SendMessageCommand } from '@aws-sdk/client-sqs';
 import { expect, test } from 'vitest';
 import { ENV } from '../../lib/aws/deployment.js';
+import { DISABLE_TRIGGERS } from '../support/event-triggers.js';
 import { createDatabase } from '../support/postgres.js';
 import { until } from '../support/until.js';
 import { type Account, openAccount } from './account.js';
@@ -80,8 +81,14 @@ test('the synthesized stack delivers changes within its policies, emits what it 
   await sql(`select pg_terminate_backend(active_pid) from ${SLOT}`, "insert into orders values (5, 'resumed')");
   await account.until('the stream to resume', () => audit('resumed'));
 
-  // The clean-up after an update keeps the slot, even one that nothing holds. Deleting the stack drops it.
+  // With the reader stopped, only the poller can find what the triggers miss.
   expect(await task.stop()).toBe(0);
+  await sql(DISABLE_TRIGGERS, 'alter table orders add unseen int');
+  await tick();
+  await account.until('the poller to heal the drift', () => reported('DriftHealed').length);
+  expect(reported('TriggersBroken')).toEqual([0, 1]);
+
+  // The clean-up after an update keeps the slot, even one that nothing holds. Deleting the stack drops it.
   await account.until('the slot to be let go', async () => !(await holder()));
   await lifecycle('Delete', 'UPDATE_COMPLETE_CLEANUP_IN_PROGRESS');
   expect(await sql(`select from ${SLOT}`)).toHaveLength(1);

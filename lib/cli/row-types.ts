@@ -1,0 +1,68 @@
+import type { ValueType } from '../catalog/description.js';
+import type { Column } from '../catalog/shape.js';
+import type { CurrentTable } from '../inspect/tables.js';
+import { harmless } from './terminal.js';
+
+/** By type OID, those that lib/protocol/values.ts does not make strings of. */
+const SCALARS: ReadonlyMap<number, string> = new Map([
+  [16, 'boolean'],
+  [21, 'number'],
+  [23, 'number'],
+  [26, 'number'],
+  [700, 'PgFloat'],
+  [701, 'PgFloat'],
+]);
+
+const PREAMBLE = [
+  '// Written by "pgwake schema --typescript".',
+  '',
+  "export type PgFloat = number | 'NaN' | 'Infinity' | '-Infinity';",
+  '/** Any array may hold nulls, and have several dimensions. */',
+  'export type PgElements<T> = (T | null | PgElements<T>)[];',
+  '/** An array whose lower bound is not 1 arrives as its text. */',
+  'export type PgArray<T> = PgElements<T> | string;',
+  '',
+];
+
+/** The lines of a TypeScript module with the type of each table's rows, as events hold them. */
+export function rowTypes(tables: CurrentTable[]): string[] {
+  const taken = new Set(['Tables', 'PgFloat', 'PgElements', 'PgArray']);
+  const entries: string[] = [];
+  const types = tables.flatMap(({ table, version, shape }) => {
+    if (!shape) return [];
+    const name = typeName(table, taken);
+    taken.add(name);
+    entries.push(`  ${quoted(table)}: ${name};`);
+    // Unlike an interface, an alias is assignable to `Row`.
+    return [
+      `// ${harmless(table)}, version ${version}`,
+      `export type ${name} = {`,
+      ...shape.columns.map(field),
+      '};',
+      '',
+    ];
+  });
+  return [...PREAMBLE, ...types, 'export interface Tables {', ...entries, '}'];
+}
+
+function typeName(table: string, taken: ReadonlySet<string>): string {
+  const words = table.match(/[A-Za-z0-9]+/g) ?? [];
+  const joined = words.map((word) => word.charAt(0).toUpperCase() + word.slice(1)).join('');
+  const stem = /^[A-Z]/.test(joined) ? joined : `Table${joined}`;
+  let name = stem;
+  for (let n = 2; taken.has(name); n++) name = `${stem}_${n}`;
+  return name;
+}
+
+function field({ name, type, value, nullable }: Column): string {
+  const key = /^[A-Za-z_$][\w$]*$/.test(name) ? name : quoted(name);
+  return `  ${key}: ${valueType(value)}${nullable ? ' | null' : ''}; // ${harmless(type)}`;
+}
+
+function valueType({ base, depth }: ValueType): string {
+  return `${'PgArray<'.repeat(depth)}${SCALARS.get(base) ?? 'string'}${'>'.repeat(depth)}`;
+}
+
+function quoted(text: string): string {
+  return `'${harmless(text.replace(/['\\]/g, '\\$&'))}'`;
+}

@@ -1,0 +1,55 @@
+import type { Column, Shape } from '../catalog/shape.js';
+import type { CurrentTable } from '../inspect/tables.js';
+import type { SchemaVersion } from '../protocol/state.js';
+
+export function listLines(tables: CurrentTable[]): string[] {
+  const width = tables.reduce((widest, { table }) => Math.max(widest, table.length), 0);
+  return tables.map(({ table, version, shape }) => {
+    const count = shape?.columns.length;
+    const state = count === undefined ? 'gone' : `${count} ${count === 1 ? 'column' : 'columns'}`;
+    return `${table.padEnd(width)}  version ${version}  ${state}`;
+  });
+}
+
+export function historyLines(history: SchemaVersion[]): string[] {
+  return history.flatMap((version) => [
+    `${version.table}  version ${version.schemaVersion}  ${new Date(version.time).toISOString()}  ${version.lsn}`,
+    ...version.changes.flatMap((change) => changeLines(change, version)).map((line) => `  ${line}`),
+  ]);
+}
+
+function changeLines(change: SchemaVersion['changes'][number], { shape, renamedFrom }: SchemaVersion): string[] {
+  const { type, column, from, to } = change;
+  switch (type) {
+    case 'create_table':
+      return ['create table', ...(shape ? layout(shape) : []).map((line) => `  ${line}`)];
+    case 'rename_table':
+      return [`rename table ${renamedFrom === undefined ? '' : `${renamedFrom} `}to ${to}`];
+    case 'add_column': {
+      const added = shape?.columns.find(({ name }) => name === column);
+      return [`add column ${added ? definition(added) : column}`];
+    }
+    case 'drop_column':
+      return [`drop column ${column}`];
+    case 'rename_column':
+      return [`rename column ${column} to ${to}`];
+    case 'alter_column_type':
+      return [`alter column ${column} type from ${from} to ${to}`];
+    case 'alter_column_nullability':
+      return [`alter column ${column} ${change.nullable ? 'drop' : 'set'} not null`];
+    case 'alter_column_default':
+      return [`alter column ${column} ${change.default === null ? 'drop default' : `set default ${change.default}`}`];
+    case 'alter_primary_key':
+      return [shape?.key.length ? `set key (${shape.key.join(', ')})` : 'drop key'];
+    default:
+      return [type.replaceAll('_', ' ')];
+  }
+}
+
+function layout({ columns, key }: Shape): string[] {
+  return [...columns.map(definition), ...(key.length ? [`key (${key.join(', ')})`] : [])];
+}
+
+function definition({ name, type, nullable, default: expression }: Column): string {
+  return `${name} ${type}${nullable ? '' : ' not null'}${expression === null ? '' : ` default ${expression}`}`;
+}

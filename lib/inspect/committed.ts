@@ -1,0 +1,24 @@
+import type { Store } from '../protocol/services.js';
+import { type CatalogIndex, type Checkpoint, readCheckpoint, readIndex } from '../protocol/state.js';
+
+/** What the processor has committed. Both are undefined until its first batch. */
+export interface Committed {
+  checkpoint: Checkpoint | undefined;
+  index: CatalogIndex | undefined;
+}
+
+const ATTEMPTS = 5;
+
+/** Reads beside a running processor, which removes the documents that it replaces: if it has, `read` starts again. */
+export async function readCommitted<T>(store: Store, read: (committed: Committed) => Promise<T>): Promise<T> {
+  let checkpoint = (await readCheckpoint(store))?.value;
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await read({ checkpoint, index: await readIndex(store, checkpoint) });
+    } catch (error) {
+      const latest = (await readCheckpoint(store))?.value;
+      if (attempt === ATTEMPTS || latest?.catalog === checkpoint?.catalog) throw error;
+      checkpoint = latest;
+    }
+  }
+}

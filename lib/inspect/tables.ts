@@ -1,0 +1,61 @@
+import type { Shape } from '../catalog/shape.js';
+import { nearest } from '../config/nearest.js';
+import { Failure } from '../failure.js';
+import { eachAtOnce } from '../processor/at-once.js';
+import type { StoredTable } from '../processor/catalog.js';
+import type { Store } from '../protocol/services.js';
+import { readLinked } from '../protocol/state.js';
+import { readCommitted } from './committed.js';
+
+/** A table as of the checkpoint. */
+export interface CurrentTable {
+  table: string;
+  version: number;
+  /** Null once it is dropped or renamed away. */
+  shape: Shape | null;
+}
+
+/** Every table that has had a version, in the order of their names. */
+export function readTables(store: Store): Promise<CurrentTable[]> {
+  return readCommitted(store, async ({ index }) => {
+    const tables: CurrentTable[] = [];
+    await eachAtOnce(index?.tables ?? [], async ([name, key]) => {
+      tables.push(await readCurrent(store, name, key));
+    });
+    return tables.filter(({ version }) => version > 0).sort((a, b) => (a.table < b.table ? -1 : 1));
+  });
+}
+
+/** The table that a user means by `wanted`, which needs no schema if only one has such a table. */
+export function readTable(store: Store, wanted: string): Promise<CurrentTable> {
+  return readCommitted(store, ({ index }) => {
+    const tables = index?.tables ?? [];
+    const exact = tables.filter(([name]) => name === wanted);
+    const [match, ...others] = exact.length ? exact : tables.filter(([name]) => withoutSchema(name) === wanted);
+    if (!match) throw unknown(wanted, namesOf(tables));
+    if (!others.length) return readCurrent(store, ...match);
+    const names = namesOf([match, ...others]).sort();
+    throw new Failure('input', `Several schemas have a table "${wanted}": choose from ${names.join(', ')}.`);
+  });
+}
+
+async function readCurrent(store: Store, table: string, key: string): Promise<CurrentTable> {
+  const { schemaVersion, shape } = await readLinked<StoredTable>(store, key);
+  return { table, version: schemaVersion, shape };
+}
+
+function namesOf(tables: [name: string, key: string][]): string[] {
+  return tables.map(([name]) => name);
+}
+
+function withoutSchema(name: string): string {
+  return name.replace(/^(?:(?:"[^"]*")+|[^.]*)\./, '');
+}
+
+function unknown(wanted: string, names: string[]): Failure {
+  const bare = nearest(withoutSchema(wanted), names.map(withoutSchema));
+  const alike = names.filter((name) => withoutSchema(name) === bare);
+  const guess = nearest(wanted, alike) ?? alike[0];
+  const fix = guess ? `Did you mean ${guess}?` : 'Run "pgwake schema" without a table to list them.';
+  return new Failure('input', `The pipeline knows no table "${wanted}". ${fix}`);
+}

@@ -1,0 +1,22 @@
+import { DUTIES } from '../poller/duties.js';
+import { type PollerPorts, poll } from '../poller/poller.js';
+import { Nap } from '../reader/nap.js';
+import type { Log } from '../telemetry.js';
+
+/** Runs the poller as its schedule does in AWS, until the signal aborts. Its failures are only warnings. */
+export async function schedulePoller(ports: PollerPorts, everyMs: number, signal: AbortSignal): Promise<void> {
+  const { log, meter } = ports.telemetry;
+  const lenient: Log = {
+    debug: (message, fields) => log.debug(message, fields),
+    info: (message, fields) => log.info(message, fields),
+    warn: (message, fields) => log.warn(message, fields),
+    error: (message, fields) => log.warn(message, fields),
+  };
+  const nap = new Nap(signal);
+  for (;;) {
+    await nap.take(everyMs);
+    if (signal.aborted) return;
+    // `poll` has logged what it throws.
+    await poll(DUTIES, { ...ports, telemetry: { meter, log: lenient } }).catch(() => {});
+  }
+}

@@ -1,0 +1,33 @@
+import type pg from 'pg';
+import { type Scope, scopeOf } from '../catalog/scope.js';
+import { readInstalled } from '../postgres/install.js';
+import { readCheckpoint, readPipeline, readReaderRecord } from '../protocol/state.js';
+import { publishCaptured } from '../reader/publishing.js';
+import { majorVersion, type PollerPorts } from './poller.js';
+
+/** A published table that loses its replica identity refuses updates, so this cannot wait for a reader that is down. */
+export async function keepPublished(client: pg.Client, { config, store, telemetry }: PollerPorts): Promise<void> {
+  const { pipeline } = config;
+  const installed = await readInstalled(client, pipeline.slot);
+  // Until the first run is on record, the publications may not exist yet.
+  if (!installed || !(await readReaderRecord(store))) return;
+  const checkpoint = (await readCheckpoint(store))?.value;
+  const streamed = checkpoint ? await readPipeline(store, checkpoint.config) : pipeline;
+  await publishCaptured({
+    ...installed,
+    client,
+    pipeline,
+    scope: either(scopeOf(pipeline), scopeOf(streamed)),
+    major: await majorVersion(client),
+    // The reader has said it once, and this would say it every minute.
+    warn: (message) => telemetry.log.debug(message),
+  });
+}
+
+/** During a deployment the reader may have either configuration, and would lose the rows of a table that we took out. */
+function either(first: Scope, second: Scope): Scope {
+  return {
+    ...first,
+    place: (relation, ancestors) => first.place(relation, ancestors) ?? second.place(relation, ancestors),
+  };
+}
