@@ -36,11 +36,21 @@ describe('a pipeline file', () => {
       name: 'pgwake',
       slot: 'pgwake',
       lingerMs: 200,
+      behavior: 'evolve',
+      ddlCapture: 'auto',
+      includeStatement: false,
       allTables: 'auto',
       ddlLog: { schema: 'audit', name: 'ddl_log' },
       subscriptions: [{ name: 'default', tables: null, events: Object.values(EVENT_FAMILIES).flat() }],
     });
     expect(JSON.parse(JSON.stringify(config.pipeline))).toEqual(config.pipeline);
+  });
+
+  it('says how schema changes are captured and told', () => {
+    const source = `${BASE}  ddl.capture: polling\n  ddl.include-statement: true\n`;
+    const behaving = (word: string) => parse(`${source}pipeline:\n  schema.change.behavior: ${word}`).config.pipeline;
+    expect(behaving('LENIENT')).toMatchObject({ behavior: 'lenient', ddlCapture: 'polling', includeStatement: true });
+    expect(behaving('try_evolve').behavior).toBe('evolve');
   });
 
   it('may be pasted from a web page', () => {
@@ -131,6 +141,8 @@ describe('a mistake', () => {
     ['transform:\n  - source-table: a', /:6: transform is not built yet/],
     ['  tables.exclude:\n    - a\n    - b(', /:8: the pattern b\(/],
     ['  tables.exclude: other.public.a', /:6: .*reads shop/],
+    ['  ddl.capture: wal', /:6: .*polling/],
+    ['  ddl.include-statement: maybe', /:6: .*true/],
     ['  ddl.log.table: audit.*', /:6: .*one table/],
     ['  url: postgres://db.example.com/shop', /:2: hostname differs/],
     ['pipeline:\n  batch.linger: 5', /:7: .*unit/],

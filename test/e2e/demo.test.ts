@@ -10,6 +10,7 @@ test('the demo narrates on stderr, prints its events on stdout, and ends', async
   expect(demo.stderr).not.toMatch(/warning|error/i);
   const types = demo.events.map(({ type }) => type);
   expect(types).toEqual(expect.arrayContaining(['create_table', 'insert', 'update', 'delete', 'truncate']));
+  expect(types.join(' ')).toContain('insert rename_column add_column insert');
   expect(demo.stdout).not.toContain('card_number');
 });
 

@@ -60,6 +60,18 @@ export const SCENES: Scene[] = [
     isOver: after('update', 'public.orders'),
   },
   {
+    narration: 'A migration runs. Each change is told exactly, between the rows of the old shape and those of the new.',
+    sql: [
+      `begin;
+       insert into customers (id, name) values (2, 'Alan');
+       alter table customers rename name to full_name;
+       alter table customers add tier text not null default 'basic';
+       insert into customers (id, full_name, tier) values (3, 'Edith', 'gold');
+       commit`,
+    ],
+    isOver: (events) => events.filter(({ type }) => type === 'insert').length === 2,
+  },
+  {
     narration: 'At night the carts are emptied.',
     sql: ['truncate carts'],
     isOver: after('truncate', 'public.carts'),
