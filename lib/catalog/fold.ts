@@ -2,24 +2,23 @@ import { type Named, qualified, sameName } from './description.js';
 import type { ColumnChange } from './difference.js';
 import { isPrincipal, type Move } from './lineage.js';
 import { type Revision, revise } from './member.js';
-import type { Shape } from './shape.js';
 import { reshape, type Table } from './table.js';
 
-/** What a statement meant for one table. */
+/** What a statement did to one table in the database. A renamed table has no heir if its new name is not captured. */
 export type Outcome =
-  | { kind: 'dropped'; table: Table; audience: string[] }
-  | { kind: 'renamed'; table: Table; to: Named; version: number; shape: Shape; audience: string[] }
+  | { kind: 'dropped'; table: Table }
+  | { kind: 'renamed'; table: Table; to: Named; heir: Table | null }
   | { kind: 'described'; table: Table; created: boolean; changes: ColumnChange[] };
 
 /** Every table that the moves name, loaded beforehand. */
 export type Tables = (name: Named) => Table;
 
-/** Applies one statement's moves to the tables. Names are given up before they are taken. */
+/** Applies one statement's moves to the tables' members and actual shapes. Names are given up before they are taken. */
 export function foldMoves(moves: Move[], tables: Tables): Outcome[] {
   const outcomes: Outcome[] = [];
-  const touched = new Map<Table, { revisions: Revision[]; newcomers: Set<number>; versioned: boolean }>();
+  const touched = new Map<Table, { revisions: Revision[]; newcomers: Set<number> }>();
   const touch = (table: Table): NonNullable<ReturnType<typeof touched.get>> => {
-    const entry = touched.get(table) ?? { revisions: [], newcomers: new Set<number>(), versioned: false };
+    const entry = touched.get(table) ?? { revisions: [], newcomers: new Set<number>() };
     touched.set(table, entry);
     return entry;
   };
@@ -33,7 +32,7 @@ export function foldMoves(moves: Move[], tables: Tables): Outcome[] {
     if (leaving.length < table.members.size) continue;
     for (const { oid } of leaving) settled.add(oid);
     const outcome = endTable(table, move, tables);
-    if (outcome.kind === 'renamed' && move.to) touch(tables(move.to.table)).versioned = true;
+    if (outcome.kind === 'renamed' && outcome.heir) touch(outcome.heir);
     outcomes.push(outcome);
   }
   for (const { oid, from } of departures) {
@@ -54,11 +53,10 @@ export function foldMoves(moves: Move[], tables: Tables): Outcome[] {
     entry.revisions.push(revision);
   }
 
-  for (const [table, { revisions, newcomers, versioned }] of touched) {
+  for (const [table, { revisions, newcomers }] of touched) {
     const created = !table.shape;
     const changes = reshape(table, revisions, newcomers);
     if (!table.shape) continue;
-    if ((created || changes.length) && !versioned) table.version++;
     outcomes.push({ kind: 'described', table, created, changes });
   }
   return outcomes;
@@ -66,15 +64,15 @@ export function foldMoves(moves: Move[], tables: Tables): Outcome[] {
 
 /** All of a table's relations have left it: it was renamed, or else it is no more. */
 function endTable(table: Table, { oid, from, to, description }: Move, tables: Tables): Outcome {
-  const { audience, shape, members } = table;
-  Object.assign(table, { version: table.version + 1, shape: null, members: new Map(), audience: [] });
+  const { shape, members } = table;
+  Object.assign(table, { shape: null, members: new Map() });
   const isRenamed = from && description?.logged && !sameName(from, description);
-  if (!isRenamed || !shape) return { kind: 'dropped', table, audience };
-  if (!to) return { kind: 'renamed', table, to: description, version: table.version, shape, audience };
-  const target = tables(to.table);
-  if (!isPrincipal(oid, to) || target.shape) return { kind: 'dropped', table, audience };
-  Object.assign(target, { version: Math.max(table.version, target.version + 1), shape, members, audience });
-  return { kind: 'renamed', table, to: target, version: target.version, shape, audience };
+  if (!isRenamed || !shape) return { kind: 'dropped', table };
+  if (!to) return { kind: 'renamed', table, to: description, heir: null };
+  const heir = tables(to.table);
+  if (!isPrincipal(oid, to) || heir.shape) return { kind: 'dropped', table };
+  Object.assign(heir, { shape, members });
+  return { kind: 'renamed', table, to: heir, heir };
 }
 
 /** Puts a table that gives up a name before the one that takes it. Of a swap, one is dropped and made anew. */

@@ -34,6 +34,15 @@ export function widest(a: Typed, b: Typed): Typed {
   return bare(a) === bare(b) && !isPadded ? { type: bare(a), value: a.value } : TEXT;
 }
 
+/** Whether every value of `narrow` is one of `wide`. */
+export function holds(wide: Typed, narrow: Typed): boolean {
+  if (widest(wide, narrow).type === wide.type) return true;
+  const [a, b] = [wide, narrow].map(({ type }) => /^(.*)\((\d+)(?:,(-?\d+))?\)(.*)$/.exec(type));
+  if (!a || !b || a[1] !== b[1] || a[4] !== b[4] || a[1] === 'bit') return false;
+  const scale = Number(a[3] ?? 0) - Number(b[3] ?? 0);
+  return scale >= 0 && Number(a[2]) - Number(b[2]) >= scale;
+}
+
 /** The one shape that holds the rows of all members, the first of which leads. Null if none has columns. */
 export function mergeShapes(members: Member[], previous: Shape | null): Shape | null {
   const shapes = members.flatMap(({ columns }): ColumnDescription[][] => (columns ? [columns] : []));

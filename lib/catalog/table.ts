@@ -2,20 +2,23 @@ import { type Named, sameName } from './description.js';
 import { type ColumnChange, difference, type Provenance } from './difference.js';
 import type { Member, Revision } from './member.js';
 import { mergeShapes, type Shape } from './shape.js';
+import type { ToldShape } from './told.js';
 
 /** A table as subscribers know it: one name and one shape, over any number of relations. */
 export interface Table extends Named {
-  /** It goes on rising when a name is dropped and used again. */
+  /** Of the told shape. It goes on rising when a name is dropped and used again. */
   version: number;
-  /** Null before the table's first description, and once it is dropped. */
+  /** As it is in the database. Null before the table's first description, and once it is dropped. */
   shape: Shape | null;
+  /** As subscribers believe it to be. It outlives a table whose drop was withheld. */
+  told: ToldShape | null;
   members: Map<number, Member>;
   /** The subscriptions that have been sent its `create_table`. */
   audience: string[];
 }
 
 export function emptyTable({ schema, name }: Named): Table {
-  return { schema, name, version: 0, shape: null, members: new Map(), audience: [] };
+  return { schema, name, version: 0, shape: null, told: null, members: new Map(), audience: [] };
 }
 
 /** The relation that bears the table's name. */

@@ -38,9 +38,9 @@ export class Catalog {
     return this.#key;
   }
 
-  /** Every table that has ever had a version. */
+  /** Every table that has ever had a version, in an order that does not depend on what is loaded or saved. */
   names(): string[] {
-    return [...this.#keys.keys()];
+    return [...new Set([...this.#keys.keys(), ...this.#tables.keys()])].sort();
   }
 
   /** Undefined until it is loaded. */

@@ -1,3 +1,4 @@
+import { arrears, forget, newsOf, objection, tellsTruncate } from '../catalog/behavior.js';
 import { qualified, type Statement } from '../catalog/description.js';
 import { foldMoves, type Outcome } from '../catalog/fold.js';
 import type { Move } from '../catalog/lineage.js';
@@ -8,14 +9,20 @@ import type { Position } from '../protocol/position.js';
 import { Audiences } from './audience.js';
 import type { Catalog } from './catalog.js';
 import { Outbox } from './delivery.js';
+import { Halt } from './halt.js';
+import { History } from './history.js';
 import { type RowContext, RowWriter } from './row-events.js';
-import { tellOutcome } from './schema-events.js';
+import { tellNews } from './schema-events.js';
 import { commitFields, Teller } from './teller.js';
 
 export interface Folded {
   outbox: Outbox;
+  history: History;
+  /** How many records were folded. */
+  taken: number;
   /** Of the last record folded; null if there was none. */
   position: Position | null;
+  /** Why the next record could not be. The catalog and the outbox may then hold a part of it. */
   halt: string | null;
   warnings: string[];
 }
@@ -36,11 +43,29 @@ export class Fold {
 
   /** Forgets, without a word, the tables that a new configuration leaves out: they were not dropped. */
   async narrow(): Promise<void> {
-    await this.#foldMoves(this.#catalog.lineage.narrow());
+    forget(await this.#foldMoves(this.#catalog.lineage.narrow()));
   }
 
-  async take(batch: Batch): Promise<Folded> {
-    const folded: Folded = { outbox: new Outbox(), position: null, halt: null, warnings: [] };
+  /** Folds the batch's records, up to `limit` of them or up to one that halts. */
+  async take(batch: Batch, limit: number = Number.POSITIVE_INFINITY): Promise<Folded> {
+    const folded: Folded = {
+      outbox: new Outbox(),
+      history: new History(),
+      taken: 0,
+      position: null,
+      halt: null,
+      warnings: [],
+    };
+    try {
+      await this.#takeRecords(batch, limit, folded);
+    } catch (error) {
+      if (!(error instanceof Halt)) throw error;
+      folded.halt = error.message;
+    }
+    return folded;
+  }
+
+  async #takeRecords(batch: Batch, limit: number, folded: Folded): Promise<void> {
     let writers: RowWriter[] = [];
     for (const transaction of batch.transactions) {
       const context: RowContext = {
@@ -50,6 +75,7 @@ export class Fold {
         commit: commitFields(transaction),
       };
       for (const record of transaction.records) {
+        if (folded.taken === limit) return;
         if (record[0] === 'i' || record[0] === 'u' || record[0] === 'd') {
           const writer = writers[record[2]] ?? (await this.#writerFor(batch.relations[record[2]]));
           writers[record[2]] = writer;
@@ -59,13 +85,13 @@ export class Fold {
           writers = [];
         }
         folded.position = transaction.at + record[1];
+        folded.taken++;
       }
     }
-    return folded;
   }
 
-  async #takeNotice(record: WalRecord, transaction: Transaction, { outbox }: Folded): Promise<void> {
-    const context = { database: this.#pipeline.database, audiences: this.#audiences, outbox };
+  async #takeNotice(record: WalRecord, transaction: Transaction, { outbox, history }: Folded): Promise<void> {
+    const context = { database: this.#pipeline.database, audiences: this.#audiences, outbox, history };
     const teller = new Teller(context, transaction, record[1]);
     if (record[0] === 'truncate') await this.#truncate(record[2], teller);
     else if (record[0] === 'describe') for (const statement of record[2]) await this.#describe(statement, teller);
@@ -73,9 +99,24 @@ export class Fold {
 
   async #describe(statement: Statement, teller: Teller): Promise<void> {
     this.#catalog.changeIndex();
-    for (const outcome of await this.#foldMoves(this.#catalog.lineage.apply(statement))) {
-      tellOutcome(outcome, teller, this.#audiences);
-    }
+    const { behavior } = this.#pipeline;
+    const outcomes = await this.#foldMoves(this.#catalog.lineage.apply(statement));
+    const reason = objection(outcomes, behavior);
+    if (reason !== null) throw new Halt(reason);
+    for (const news of newsOf(outcomes, behavior)) tellNews(news, statement.witness?.command, teller, this.#audiences);
+    if (statement.adoption?.last) await this.#catchUp(teller);
+  }
+
+  /** The behaviour may have changed, and an adoption does not describe the tables that are gone. */
+  async #catchUp(teller: Teller): Promise<void> {
+    const { behavior } = this.#pipeline;
+    const names = this.#catalog.names();
+    await this.#catalog.load(names);
+    const outcomes = names
+      .flatMap((name) => this.#catalog.peek(name) ?? [])
+      .flatMap((table) => arrears(table, behavior));
+    for (const { table } of outcomes) this.#catalog.change(table);
+    for (const news of newsOf(outcomes, behavior)) tellNews(news, undefined, teller, this.#audiences);
   }
 
   async #foldMoves(moves: Move[]): Promise<Outcome[]> {
@@ -85,6 +126,7 @@ export class Fold {
   }
 
   async #truncate(oids: number[], teller: Teller): Promise<void> {
+    if (!tellsTruncate(this.#pipeline.behavior)) return;
     const tables = new Set<Table>();
     for (const oid of oids) tables.add(await this.#tableOf(oid));
     const truncated = new Set(oids);

@@ -18,7 +18,7 @@ import { admit } from './admit.js';
 import { eachAtOnce } from './at-once.js';
 import { Catalog } from './catalog.js';
 import { deliver } from './delivery.js';
-import { Fold } from './fold.js';
+import { Fold, type Folded } from './fold.js';
 
 export interface ProcessorPorts {
   store: Store;
@@ -74,13 +74,10 @@ export class Processor {
   async #process(batch: Batch, previous: Revised<Checkpoint> | undefined, message: WalMessage): Promise<void> {
     const { store, telemetry, now = Date.now } = this.#ports;
     const { run, sequence, config } = batch;
-    const warm = await this.#warmFor(config, previous?.value);
-    // It is about to run ahead of the checkpoint, and must not be used again if this batch fails.
-    this.#warm = undefined;
-
-    if (sequence === 0 && config !== previous?.value.config) await warm.fold.narrow();
-    const { outbox, position, halt, warnings } = await warm.fold.take(batch);
+    const { warm, folded } = await this.#fold(batch, previous?.value);
+    const { outbox, history, position, halt, warnings } = folded;
     await deliver(outbox, { run, sequence, firstReceivedAt: message.firstReceivedAt, now: now() }, this.#ports);
+    await history.save(store);
     const replaced = await warm.catalog.save(`${run}.${sequence}`);
     await this.#move(previous, {
       version: STATE_VERSION,
@@ -93,6 +90,7 @@ export class Processor {
       catalog: warm.catalog.key,
     });
     if (halt === null) this.#warm = warm;
+    else telemetry.log.error(halt);
 
     for (const warning of warnings) telemetry.log.warn(warning);
     telemetry.meter.count('EventsDelivered', outbox.size);
@@ -100,6 +98,22 @@ export class Processor {
     if (last) telemetry.meter.gauge('DeliveryLagMilliseconds', Math.max(0, now() - last.time));
     // Nothing leads to these any more, so failing to remove one only wastes its space.
     await eachAtOnce(replaced, (key) => store.removeDocument(key)).catch(() => {});
+  }
+
+  async #fold(
+    batch: Batch,
+    checkpoint: Checkpoint | undefined,
+    limit?: number,
+  ): Promise<{ warm: Warm; folded: Folded }> {
+    const warm = await this.#warmFor(batch.config, checkpoint);
+    // It is about to run ahead of the checkpoint, and must not be used again if this batch fails.
+    this.#warm = undefined;
+    if (batch.sequence === 0 && batch.config !== checkpoint?.config) await warm.fold.narrow();
+    const folded = await warm.fold.take(batch, limit);
+    if (folded.halt === null) return { warm, folded };
+    // The offending record may be half applied, so those before it are folded again, from the stored catalog.
+    const clean = await this.#fold(batch, checkpoint, folded.taken);
+    return { warm: clean.warm, folded: { ...clean.folded, halt: clean.folded.halt ?? folded.halt } };
   }
 
   async #warmFor(config: string, checkpoint: Checkpoint | undefined): Promise<Warm> {

@@ -35,8 +35,9 @@ export class RowWriter {
 
   constructor(header: RelationHeader, table: Table, database: string, audiences: Audiences) {
     const member = table.members.get(header.oid);
-    if (!member || !table.shape) throw new Error(`${qualified(header)} is not a part of ${qualified(table)}`);
-    this.#layout = layOut(header, member, table.shape);
+    if (!member || !table.shape || !table.told)
+      throw new Error(`${qualified(header)} is not a part of ${qualified(table)}`);
+    this.#layout = layOut(header, member, table.shape, table.told);
     const partition = sameName(member, table) ? '' : `,"partition_name":${quote(qualified(member))}`;
     const template = (type: RowType): Template => ({
       recipients: audiences.recipients(table, table.audience, type),

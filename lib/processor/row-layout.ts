@@ -1,9 +1,11 @@
 import { qualified } from '../catalog/description.js';
 import type { Member } from '../catalog/member.js';
 import type { Shape } from '../catalog/shape.js';
+import { faithful, type ToldColumn, type ToldShape } from '../catalog/told.js';
 import type { RelationHeader, Tuple } from '../protocol/batch.js';
 import { quote } from '../protocol/json.js';
-import { type Encoder, encoderFor } from '../protocol/values.js';
+import type { Encoder } from '../protocol/values.js';
+import { fittingEncoder } from './fitting.js';
 
 export interface Field {
   /** The name as JSON. */
@@ -16,25 +18,33 @@ export interface Field {
   encode: Encoder;
 }
 
-/** How one relation's tuples map onto its table's columns, worked out once. */
+/** How one relation's tuples map onto the columns that subscribers were told, worked out once. */
 export interface RowLayout {
   fields: Field[];
   key: Field[];
 }
 
-export function layOut(header: RelationHeader, member: Member, shape: Shape): RowLayout {
-  const indexes = new Map(header.columns.map((name, index) => [name, index]));
-  const fields = new Map(
-    shape.columns.map(({ name, value }): [string, Field] => {
-      const json = quote(name);
-      const index = indexes.get(name) ?? -1;
-      return [name, { name: json, later: `,${json}:`, first: `{${json}:`, index, encode: encoderFor(value) }];
-    }),
-  );
-  const stray = header.columns.find((name) => !fields.has(name));
+export function layOut(header: RelationHeader, member: Member, shape: Shape, told: ToldShape): RowLayout {
+  const actual = new Map(faithful(shape).columns.map((column) => [column.name, column]));
+  const stray = header.columns.find((name) => !actual.has(name));
   if (stray !== undefined) throw new Error(`the column ${stray} of ${qualified(header)} was never described`);
-  const key = keyOf(header, member, shape).flatMap((name) => fields.get(name) ?? []);
-  return { fields: [...fields.values()], key };
+  const indexes = new Map(header.columns.map((name, index) => [name, index]));
+  const fieldOf = ({ name, value, source }: ToldColumn): Field => {
+    const json = quote(name);
+    const origin = source === null ? undefined : actual.get(source);
+    const index = origin ? (indexes.get(origin.name) ?? -1) : -1;
+    const encode = fittingEncoder(value, origin?.value ?? value);
+    return { name: json, later: `,${json}:`, first: `{${json}:`, index, encode };
+  };
+
+  const names = keyOf(header, member, shape);
+  const toldKey = names.flatMap((name) => {
+    const filled = told.columns.filter(({ source }) => source === name);
+    return filled.find((column) => told.key.includes(column.name)) ?? filled.at(-1) ?? [];
+  });
+  // A delete carries nothing but the actual key, so that is given even if subscribers never heard of its columns.
+  const key = toldKey.length === names.length ? toldKey : names.flatMap((name) => actual.get(name) ?? []);
+  return { fields: told.columns.map(fieldOf), key: key.map(fieldOf) };
 }
 
 /** The relation's own key, or else its table's, in the table's order. Part of a key is no key. */

@@ -1,47 +1,72 @@
+import type { News } from '../catalog/behavior.js';
 import { qualified } from '../catalog/description.js';
 import type { ColumnChange } from '../catalog/difference.js';
-import type { Outcome } from '../catalog/fold.js';
 import type { Table } from '../catalog/table.js';
+import type { SchemaVersion } from '../protocol/state.js';
 import { encoderFor } from '../protocol/values.js';
 import type { Audiences } from './audience.js';
 import { schemaField, type Teller } from './teller.js';
 
-/** Tells a statement's outcome for one table, and brings the table's audience up to date. */
-export function tellOutcome(outcome: Outcome, teller: Teller, audiences: Audiences): void {
-  const { table } = outcome;
-  switch (outcome.kind) {
-    case 'dropped':
-      teller.tell({ type: 'drop_table', table, version: table.version, audience: outcome.audience });
-      return;
-    case 'renamed': {
-      const fields = { to: qualified(outcome.to), ...schemaField(outcome.shape) };
-      teller.tell({ type: 'rename_table', table, version: outcome.version, audience: outcome.audience, fields });
-      return;
+/** An event's type and its own fields. */
+type Change = SchemaVersion['changes'][number];
+
+/** Tells and records one table's news, and brings its audience up to date. `command` is the statement's SQL. */
+export function tellNews(news: News, command: string | undefined, teller: Teller, audiences: Audiences): void {
+  const { table, version, audience } = news;
+  const sql: Record<string, string> = command === undefined ? {} : { statement: command };
+  const changes = changesOf(news).map((change): Change => ({ ...change, ...sql }));
+  const shape = 'shape' in news ? news.shape : null;
+
+  if (news.kind === 'renamed') {
+    teller.record({ table, schemaVersion: news.lastVersion, shape: null, changes });
+    const renamedFrom = qualified(table);
+    if (news.heir) teller.record({ table: news.heir, schemaVersion: version, shape, changes, renamedFrom });
+  } else if (changes.length) teller.record({ table, schemaVersion: version, shape, changes });
+
+  if (news.kind !== 'created') {
+    const schema = shape && schemaField(shape);
+    for (const [index, { type, existing_value, ...own }] of changes.entries()) {
+      const change = news.kind === 'changed' ? news.changes[index] : undefined;
+      // As text, since a parsed -0 would be written as 0.
+      const raw = change?.type === 'add_column' ? `,"existing_value":${existingJson(change)}` : '';
+      teller.tell({ type, table, version, audience, fields: { ...own, ...schema }, raw });
     }
-    case 'described':
-      for (const change of outcome.changes) tellChange(table, change, teller);
-      announce(table, teller, audiences);
+  }
+  if (news.kind === 'dropped' || news.kind === 'renamed') return;
+  // A late subscription's `create_table` did not come of this statement.
+  announce(table, news.kind === 'created' ? sql : {}, teller, audiences);
+}
+
+function changesOf(news: News): Change[] {
+  switch (news.kind) {
+    case 'created':
+      return [{ type: 'create_table' }];
+    case 'changed':
+      return news.changes.map(spell);
+    case 'unchanged':
+      return [];
+    case 'dropped':
+      return [{ type: 'drop_table' }];
+    case 'renamed':
+      return [{ type: 'rename_table', to: qualified(news.to) }];
   }
 }
 
-function tellChange(table: Table, change: ColumnChange, teller: Teller): void {
-  const { version, audience, shape } = table;
-  const schema = shape && schemaField(shape);
-  if (change.type !== 'add_column') {
-    const { type, ...fields } = change;
-    teller.tell({ type, table, version, audience, fields: { ...fields, ...schema } });
-    return;
-  }
-  const { type, column, existing } = change;
-  const raw = `,"existing_value":${existing ? encoderFor(existing.value)(existing.text) : 'null'}`;
-  teller.tell({ type, table, version, audience, fields: { column, ...schema }, raw });
+function spell(change: ColumnChange): Change {
+  if (change.type !== 'add_column') return change;
+  return { type: change.type, column: change.column, existing_value: JSON.parse(existingJson(change)) };
+}
+
+function existingJson({ existing }: Extract<ColumnChange, { type: 'add_column' }>): string {
+  return existing ? encoderFor(existing.value)(existing.text) : 'null';
 }
 
 /** Whatever a subscription newly sees starts with `create_table`. */
-function announce(table: Table, teller: Teller, audiences: Audiences): void {
+function announce(table: Table, sql: Record<string, string>, teller: Teller, audiences: Audiences): void {
   const wanting = audiences.of(table).map(({ name }) => name);
   const audience = wanting.filter((name) => !table.audience.includes(name));
   table.audience = wanting;
-  if (!table.shape || !audience.length) return;
-  teller.tell({ type: 'create_table', table, version: table.version, audience, fields: schemaField(table.shape) });
+  if (!table.told || !audience.length) return;
+  const fields = { ...sql, ...schemaField(table.told) };
+  teller.tell({ type: 'create_table', table, version: table.version, audience, fields });
 }

@@ -6,6 +6,7 @@ import { quote, toJson } from '../protocol/json.js';
 import { eventId } from '../protocol/position.js';
 import type { Audiences } from './audience.js';
 import type { Outbox } from './delivery.js';
+import type { Entry, History } from './history.js';
 
 /** An event that holds no row. */
 export interface Notice {
@@ -39,21 +40,28 @@ export function schemaField({ columns, key }: Shape): Record<string, unknown> {
   return { schema: { columns: told, primary_key: key } };
 }
 
+interface TellerContext {
+  database: string;
+  audiences: Audiences;
+  outbox: Outbox;
+  history: History;
+}
+
 /** Writes the notices of one record. */
 export class Teller {
-  readonly #context: { database: string; audiences: Audiences; outbox: Outbox };
+  readonly #context: TellerContext;
   readonly #transaction: Transaction;
   readonly #position: string;
   #count = 0;
 
-  constructor(
-    context: { database: string; audiences: Audiences; outbox: Outbox },
-    transaction: Transaction,
-    at: string,
-  ) {
+  constructor(context: TellerContext, transaction: Transaction, at: string) {
     this.#context = context;
     this.#transaction = transaction;
     this.#position = transaction.at + at;
+  }
+
+  record(entry: Entry): void {
+    this.#context.history.enter(entry, this.#transaction);
   }
 
   tell({ type, table, version, audience, fields, raw = '' }: Notice): void {

@@ -29,6 +29,8 @@ export class Rig {
   readonly store: MemoryStore;
   /** Makes the next send fail. */
   refuse = false;
+  /** The hash of the configuration that batches name. */
+  config = CONFIG;
   readonly #overflow = new MemoryOverflow();
   #processor: Processor | undefined;
 
@@ -36,10 +38,12 @@ export class Rig {
     this.store = store;
   }
 
-  async configure(source = ''): Promise<void> {
-    const text = `source: {hostname: localhost, username: u, database-name: shop, tables: public.*, ${source}}`;
+  async configure(source = '', behavior = 'evolve', config = CONFIG): Promise<void> {
+    this.config = config;
+    const text = `source: {hostname: localhost, username: u, database-name: shop, tables: public.*, ${source}}
+pipeline: {schema.change.behavior: ${behavior}}`;
     const { pipeline } = parseConfig(text, 'pipeline.yaml', { env: {} }).config;
-    await this.store.writeDocument(KEYS.config(CONFIG), { version: STATE_VERSION, pipeline });
+    await this.store.writeDocument(KEYS.config(config), { version: STATE_VERSION, pipeline });
   }
 
   /** As if Lambda had started a new container. */
@@ -50,7 +54,7 @@ export class Rig {
   async feed(sequence: number, records: WalRecord[] = [], relations: RelationHeader[] = [], run = 1): Promise<void> {
     const commit = { at: commitPart(1, BigInt(sequence)), lsn: `0/${sequence}`, time: 1000 * sequence, xid: sequence };
     const transactions = records.length ? [{ ...commit, records }] : [];
-    const batch: Batch = { version: 1, lane: 0, run, sequence, epoch: 1, config: CONFIG, relations, transactions };
+    const batch: Batch = { version: 1, lane: 0, run, sequence, epoch: 1, config: this.config, relations, transactions };
     const quiet = () => {};
     this.#processor ??= new Processor({
       store: this.store,

@@ -1,0 +1,77 @@
+import { expect, test, vi } from 'vitest';
+import { KEYS } from '../../lib/protocol/state.js';
+import { column } from '../support/rig.js';
+import { DROP, ID, row, Script, type Step, table } from './script.js';
+
+const A = column(2, 'a', { missing: '5' });
+const witness = { created: [], rewritten: [], command: 'alter table t add a int default 5' };
+const STEPS: Step[] = [
+  row({ id: '1' }),
+  { ...table([ID, A]), witness },
+  row({ id: '2', a: '3' }),
+  table([ID, column(2, 'b')], { name: 'u' }),
+  DROP,
+  table([ID], { oid: 8 }),
+];
+
+test('each version told is stored, and its events carry the statement if there is one', async () => {
+  const script = await Script.start('evolve', [ID]);
+  await script.play(...STEPS);
+  expect(script.events.filter((event) => 'statement' in event)).toMatchObject([
+    { type: 'add_column', existing_value: 5, statement: witness.command },
+  ]);
+  const renamed = { type: 'rename_table', to: 'public.u' };
+  const versions = Object.entries(script.store.dump()).filter(([key]) => key.startsWith('0/schema/'));
+  expect(versions).toHaveLength(6);
+  expect(Object.fromEntries(versions)).toMatchObject({
+    [KEYS.schema('public.t', 1)]: { time: 1000, lsn: '0/1', changes: [{ type: 'create_table' }] },
+    [KEYS.schema('public.t', 2)]: { changes: [{ type: 'add_column', column: 'a', existing_value: 5 }] },
+    [KEYS.schema('public.t', 3)]: { shape: null, changes: [renamed] },
+    [KEYS.schema('public.u', 3)]: {
+      renamedFrom: 'public.t',
+      shape: { columns: [{ name: 'id' }, { name: 'b' }], key: ['id'] },
+      changes: [renamed, { type: 'rename_column', column: 'a', to: 'b' }],
+    },
+    [KEYS.schema('public.u', 4)]: { shape: null, changes: [{ type: 'drop_table' }] },
+    [KEYS.schema('public.t', 4)]: { changes: [{ type: 'create_table' }] },
+  });
+});
+
+test.each(['evolve', 'lenient', 'ignore', 'exception'])(
+  'under %s, retries and cold starts give the same events and the same state',
+  async (behavior) => {
+    const [smooth, cold, rough] = [
+      await Script.start(behavior, [ID]),
+      await Script.start(behavior, [ID]),
+      await Script.start(behavior, [ID]),
+    ];
+    for (const step of STEPS) {
+      await smooth.play(step);
+      cold.chill();
+      await cold.play(step);
+      // Everything is sent and written, and then the checkpoint fails to move.
+      const heard = rough.events.length;
+      const swap = vi.spyOn(rough.store, 'swapRecord').mockRejectedValueOnce(new Error('refused'));
+      await rough.play(step).catch(async () => {
+        const first = rough.events.splice(heard);
+        await rough.play(step);
+        expect(rough.events.slice(heard)).toEqual(first);
+      });
+      swap.mockRestore();
+    }
+    for (const other of [cold, rough]) {
+      expect(other.events).toEqual(smooth.events);
+      expect(other.store.dump()).toEqual(smooth.store.dump());
+    }
+  },
+);
+
+test('the checkpoint waits for the schema version', async () => {
+  const script = await Script.start('evolve', [ID]);
+  const checkpoint = script.store.items.get(KEYS.checkpoint);
+  const write = script.store.writeDocument.bind(script.store);
+  script.store.writeDocument = (key, value) =>
+    key === KEYS.schema('public.t', 2) ? Promise.reject(new Error('refused')) : write(key, value);
+  await expect(script.play(table([ID, A]))).rejects.toThrow('refused');
+  expect(script.store.items.get(KEYS.checkpoint)).toBe(checkpoint);
+});
