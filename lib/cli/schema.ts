@@ -55,7 +55,10 @@ function versionJson({ table, schemaVersion, shape, time, lsn, changes }: Schema
 }
 
 function schemaOf({ columns, key }: Shape): TableSchema {
-  return { columns: columns.map(({ value, ...column }) => column), primary_key: key };
+  return {
+    columns: columns.map(({ name, type, nullable, default: sql }) => ({ name, type, nullable, default: sql })),
+    primary_key: key,
+  };
 }
 
 function jsonLines(value: unknown): string[] {

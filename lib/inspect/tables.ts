@@ -11,7 +11,7 @@ import { readCommitted } from './committed.js';
 export interface CurrentTable {
   table: string;
   version: number;
-  /** Null once it is dropped or renamed away. */
+  /** As subscribers were told it, which `schema.change.behavior` may keep from the database's. Null once it is gone. */
   shape: Shape | null;
 }
 
@@ -40,8 +40,8 @@ export function readTable(store: Store, wanted: string): Promise<CurrentTable> {
 }
 
 async function readCurrent(store: Store, table: string, key: string): Promise<CurrentTable> {
-  const { schemaVersion, shape } = await readLinked<StoredTable>(store, key);
-  return { table, version: schemaVersion, shape };
+  const { schemaVersion, told } = await readLinked<StoredTable>(store, key);
+  return { table, version: schemaVersion, shape: told };
 }
 
 function namesOf(tables: [name: string, key: string][]): string[] {

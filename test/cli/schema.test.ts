@@ -85,4 +85,10 @@ test('schema lists tables, follows a history through renames, and prints types t
   expect(carts.at(-1)).toMatchObject({ shape: null, changes: [{ type: 'rename_table', to: 'public.orders' }] });
   await expect(readTable(store, 'ordres')).rejects.toThrow('Did you mean public.orders?');
   await expect(readTable(store, 'public.invoices')).rejects.toThrow('to list them');
+
+  // The schema is the one that subscribers were told.
+  await trial.start({ tables: 'public.\\.*', pipeline: { 'schema.change.behavior': 'lenient' } });
+  await trial.sql('alter table orders drop sum');
+  await trial.settle();
+  expect((await readTable(store, 'orders')).shape?.columns[1]).toMatchObject({ name: 'sum', nullable: true });
 });

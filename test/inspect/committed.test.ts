@@ -7,7 +7,7 @@ function state(batch: number, names: string[]) {
   return new MemoryStore({
     [KEYS.checkpoint]: { revision: `${batch}`, value: { version: 1, catalog: `index${batch}` } },
     [`index${batch}`]: { version: 1, tables: names.map((name) => [name, `table${batch}`]) },
-    [`table${batch}`]: { version: 1, schemaVersion: batch, shape: null },
+    [`table${batch}`]: { version: 1, schemaVersion: batch, told: null },
   });
 }
 
