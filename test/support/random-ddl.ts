@@ -69,11 +69,11 @@ export const migration: fc.Arbitrary<Migration> = fc.record({
   end: sometimes.map((undone) => (undone ? 'rollback' : 'commit')),
 });
 
-/** Bad data, a broken constraint, a name that is missing or taken, a stale row. Not a deadlock, nor a refused UPDATE. */
+/** Bad SQL or data, a broken constraint, a missing or taken name, a stale row. Not a deadlock, nor a refused UPDATE. */
 function isFaultOfTheDraw(error: unknown): boolean {
   if (!(error instanceof pg.DatabaseError)) return false;
   // PostgreSQL itself cannot rebuild a constraint that is newer than the transaction's snapshot.
-  return /^(22|23|42|40001)/.test(String(error.code)) || error.routine === 'pg_get_constraintdef_worker';
+  return /^(0A|22|23|42|40001)/.test(String(error.code)) || error.routine === 'pg_get_constraintdef_worker';
 }
 
 /** Takes the migration's snapshot. What others commit from now on is hidden from it, above READ COMMITTED. */
