@@ -111,3 +111,17 @@ test('a published table that loses its key can still be updated, and gets its id
   expect(trial.of('update').map(({ after }) => after)).toEqual([{ id: 1, x: 2 }, { x: 3 }]);
   expect(trial.of('delete').map(({ before }) => before)).toEqual([{ id: 1 }]);
 });
+
+test('a transaction whose snapshot is older than a table can take its key away, and still update it', async () => {
+  const trial = await startTrial();
+  await trial.start({ tables: 'public.*' });
+  const late = await trial.connect();
+  await late.query('begin isolation level repeatable read; select 1');
+  await trial.sql(TABLE);
+  const joined = `select from pg_publication_tables where tablename = 'a' and pubname like '%updates'`;
+  await trial.until('the table to join', async () => (await trial.sql(joined)).length);
+  await late.query('alter table a drop constraint a_pkey; insert into a values (2, 2); update a set x = 3; commit');
+  await trial.settle();
+  expect(trial.of('update').map(({ after }) => after)).toEqual([{ id: 2, x: 3 }]);
+  expect(replaySchemas(trial.events)).toEqual(await catalogSchemas(trial, ['public']));
+});

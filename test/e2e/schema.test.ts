@@ -128,3 +128,17 @@ test('changes made while the pipeline is stopped are told one by one when it is 
     'drop_table public.b',
   ]);
 });
+
+test("a change to a table that is newer than the transaction's snapshot is told", async () => {
+  const trial = await startTrial();
+  await trial.start({ tables: 'public.*' });
+  const late = await trial.connect();
+  await late.query('begin isolation level repeatable read; select 1');
+  await trial.sql('create table a (id int not null, x int)');
+  await late.query('alter table a alter x set default 1; alter table a add primary key (id); commit');
+  await trial.settle();
+  expect(lines(trial.events).slice(1)).toEqual([
+    'alter_column_default public.a x 1',
+    'alter_primary_key public.a ["id"]',
+  ]);
+});

@@ -107,7 +107,9 @@ returns table (relation oid, description jsonb) language sql stable ${PINNED} ${
   left join ancestry on ancestry.oid = w.oid
   left join lateral (
     select i.indexrelid as oid, to_jsonb(array(
-      select (select attname from pg_attribute where attrelid = w.oid and attnum = n order by age(xmin) limit 1)
+      select coalesce(
+        (select attname::text from pg_attribute where attrelid = w.oid and attnum = n order by age(xmin) limit 1),
+        (pg_identify_object_as_address('pg_class'::regclass, w.oid, n)).object_names[3])
       from unnest(${keyAttnums(major)}) with ordinality u (n, nth) order by nth)) as names
     from pg_index i
     where i.indrelid = w.oid and i.indimmediate and i.indisvalid

@@ -80,6 +80,20 @@ begin
     or exists (select from pg_index where indrelid = target and age(xmin) <= 0 and pgwake.is_fresh(xmin, cmin));
 end $$;
 
+-- A table that is newer than the transaction's snapshot cannot be seen in pg_class until the transaction writes its row.
+-- Resetting an option that does not exist does only that, under the weakest lock that any ALTER TABLE takes.
+create or replace function pgwake.reveal(target oid) returns void language plpgsql
+set search_path = pg_catalog, pg_temp as $$
+begin
+  if (pg_identify_object('pg_class'::regclass, target, 0)).type = 'table' then
+    perform set_config('pgwake.nested', 'on', true);
+    execute format('alter table only %s reset (pgwake_none)', target::regclass);
+    perform set_config('pgwake.nested', '', true);
+  end if;
+exception when others then
+  raise log 'pgwake could not see %: %', target::regclass, sqlerrm;
+end $$;
+
 -- The tables that are still there, and lost a column, a constraint, a default or their identity index.
 create or replace function pgwake.losers(drops jsonb) returns oid[] language plpgsql
 set search_path = pg_catalog, pg_temp as $$
@@ -118,6 +132,9 @@ declare
   log regclass;
 begin
   perform set_config('pgwake.dropped', '', true), set_config('pgwake.rewritten', '', true);
+  if tag = 'ALTER TABLE' then
+    perform pgwake.reveal(target) from unnest(altered) target where not exists (select from pg_class where oid = target);
+  end if;
   if drops <> '[]' then
     losers := pgwake.losers(drops);
   elsif created || altered || schemas = '{}' then
