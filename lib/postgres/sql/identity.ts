@@ -9,6 +9,16 @@ export function identityFunctions(major: number): string {
 create table if not exists pgwake.forced (relation regclass not null);
 alter table pgwake.forced replica identity full;
 
+-- Asks the current catalog, since the table may have joined after the transaction took its snapshot.
+create or replace function pgwake.is_listed(publication text, target oid) returns boolean language plpgsql
+set search_path = pg_catalog, pg_temp as $$
+begin
+  perform pg_get_object_address('publication relation', parse_ident(target::regclass::text), array[publication]);
+  return true;
+exception when undefined_object or lock_not_available then
+  return false;
+end $$;
+
 create or replace function pgwake.keep_identity(target oid) returns void language plpgsql
 set search_path = pg_catalog, pg_temp as $$
 declare
@@ -21,12 +31,17 @@ declare
       : `exists (select from pg_attribute a
     where attrelid = target and attnum > 0 and not attisdropped and not (${isCarried(major)}))`
   };
+  -- Reading a table that others write to could fail a serializable transaction, so such a one only adds to it.
+  may_read boolean := current_setting('transaction_isolation') <> 'serializable';
+  is_stale boolean := current_setting('transaction_isolation') in ('repeatable read', 'serializable');
   listing record;
 begin
   if kind is null then
     return;
   elsif kind <> 'f' then
-    delete from pgwake.forced where relation = target;
+    if may_read then
+      delete from pgwake.forced where relation = target;
+    end if;
     if pg_get_replica_identity_index(target) is not null then
       return;
     end if;
@@ -34,7 +49,7 @@ begin
   keyed := exists (select from pg_index where indrelid = target and indisprimary and indimmediate and indisvalid
     and indexrelid::regclass::text <> indexrelid::text);
   perform set_config('pgwake.nested', 'on', true);
-  if kind = 'f' and keyed and exists (select from pgwake.forced where relation = target) then
+  if kind = 'f' and keyed and may_read and exists (select from pgwake.forced where relation = target) then
     execute format('alter table only %s replica identity default', target::regclass);
     delete from pgwake.forced where relation = target;
   elsif kind <> 'f' or unfit then
@@ -44,8 +59,11 @@ begin
         union
         select inhparent from line join pg_class c on c.oid = line.oid and c.relispartition join pg_inherits on inhrelid = c.oid
       )
-      select pubname, prrelid from line join pg_publication_rel on prrelid = line.oid join pg_publication p on p.oid = prpubid
-      where pubname::text in (select slot || '_updates' from pgwake.pipelines)
+      select publication as pubname, line.oid as prrelid
+      from line, (select slot || '_updates' as publication from pgwake.pipelines) ours
+      where case when is_stale and line.oid = target then pgwake.is_listed(publication, target) else exists (
+        select from pg_publication_rel r join pg_publication p on p.oid = prpubid
+        where r.prrelid = line.oid and p.pubname::text = publication) end
     loop
       if unfit and not (keyed and kind <> 'f') then
         execute format('alter publication %I drop table only %s', listing.pubname, listing.prrelid::regclass);

@@ -62,7 +62,7 @@ begin
       execute format('alter publication %I %s table only %s', publication,
         case when adding then 'add' else 'drop' end, target::regclass);
       done := done || target;
-    exception when lock_not_available or undefined_table or duplicate_object then null;
+    exception when lock_not_available or undefined_table or undefined_object or duplicate_object then null;
     end;
   end loop;
   return done;
