@@ -17,6 +17,7 @@ const STATISTIC: Record<MetricName, string> = {
   RowsRead: Stats.SUM,
   BatchesSent: Stats.SUM,
   CheckpointAgeSeconds: Stats.MAXIMUM,
+  BackfillsBlocked: Stats.MAXIMUM,
   EventsDelivered: Stats.SUM,
   DeliveryLagMilliseconds: Stats.MAXIMUM,
   Gaps: Stats.SUM,

@@ -17,6 +17,8 @@ export type MetricName =
   | 'BatchesSent'
   /** Reader: how long the oldest batch has waited for the checkpoint; 0 if none waits. */
   | 'CheckpointAgeSeconds'
+  /** Reader: the backfills that cannot go on until a person acts. */
+  | 'BackfillsBlocked'
   | 'EventsDelivered'
   /** Processor: from the commit of a batch's last change to its delivery. */
   | 'DeliveryLagMilliseconds'

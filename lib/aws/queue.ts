@@ -1,4 +1,9 @@
-import { type MessageAttributeValue, SendMessageCommand, type SQSClient } from '@aws-sdk/client-sqs';
+import {
+  GetQueueAttributesCommand,
+  type MessageAttributeValue,
+  SendMessageCommand,
+  type SQSClient,
+} from '@aws-sdk/client-sqs';
 import type { OutgoingMessage, Queue } from '../protocol/services.js';
 
 export function sqsQueue(client: SQSClient, url: string): Queue {
@@ -16,6 +21,12 @@ export function sqsQueue(client: SQSClient, url: string): Queue {
       );
     },
   };
+}
+
+/** About how many messages wait to be received. */
+export async function queueDepth(client: SQSClient, url: string): Promise<number> {
+  const command = new GetQueueAttributesCommand({ QueueUrl: url, AttributeNames: ['ApproximateNumberOfMessages'] });
+  return Number((await client.send(command)).Attributes?.ApproximateNumberOfMessages ?? 0);
 }
 
 function typed(attributes: Record<string, string | number>): Record<string, MessageAttributeValue> {

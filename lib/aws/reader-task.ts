@@ -22,12 +22,12 @@ export async function runReaderTask(env: Environment, signal: AbortSignal): Prom
   const flushing = setInterval(flush, FLUSH_MS);
   const clients = createClients();
   try {
-    const { store, overflow, walQueue } = connectServices(clients, resourcesIn(env));
+    const { store, overflow, walQueue, depthOf } = connectServices(clients, resourcesIn(env));
     const config = await readDeployedConfig(store, setting(env, 'deployment'));
     vitals.isFirst = !(await readReaderRecord(store));
     const telemetry = { log, meter: watching(meter, vitals) };
     const onReady = (): void => log.info('The reader is ready.', { slot: config.pipeline.slot });
-    await runReader({ config, store, overflow, walQueue, telemetry, signal, onReady });
+    await runReader({ config, store, overflow, walQueue, depthOf, telemetry, signal, onReady });
     log.info('The reader has stopped.');
     return 0;
   } catch (error) {

@@ -3,7 +3,7 @@ import { Failure } from '../failure.js';
 import type { Overflow, Queue, Store } from '../protocol/services.js';
 import type { Clients } from './clients.js';
 import { s3Overflow } from './overflow.js';
-import { sqsQueue } from './queue.js';
+import { queueDepth, sqsQueue } from './queue.js';
 import { dynamoStore } from './store.js';
 
 export { type Clients, createClients } from './clients.js';
@@ -22,6 +22,7 @@ export interface Services {
   overflow: Overflow;
   walQueue: Queue;
   queueOf(subscription: string): Queue;
+  depthOf(subscription: string): Promise<number>;
   /** Brings a received message of the WAL queue back after `seconds`, instead of the queue's visibility timeout. */
   retrySoon(receiptHandle: string, seconds: number): Promise<void>;
 }
@@ -41,6 +42,11 @@ export function connectServices(clients: Clients, resources: Resources): Service
       // During a deployment, the reader and the processor can briefly disagree about the subscriptions.
       const fix = 'If this outlasts a deployment, deploy again.';
       throw new Failure('transient', `Subscription "${subscription}" has no queue. ${fix}`);
+    },
+
+    async depthOf(subscription: string): Promise<number> {
+      const url = resources.subscriptionQueueUrls[subscription];
+      return url ? queueDepth(clients.sqs, url) : 0;
     },
 
     async retrySoon(receiptHandle: string, seconds: number): Promise<void> {

@@ -42,7 +42,7 @@ export function arrears(table: Table, behavior: Behavior): Outcome[] {
   if (!told) return [];
   if (!shape) return removes(behavior) ? [{ kind: 'dropped', table }] : [];
   const { changes } = retell(told, shape, [], behavior);
-  return changes.length ? [{ kind: 'described', table, created: false, changes: [] }] : [];
+  return changes.length ? [{ kind: 'described', table, created: false, newcomers: [], changes: [] }] : [];
 }
 
 /** Follows outcomes that come of the configuration and not of the database. No one is told. */

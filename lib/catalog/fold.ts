@@ -8,7 +8,7 @@ import { reshape, type Table } from './table.js';
 export type Outcome =
   | { kind: 'dropped'; table: Table }
   | { kind: 'renamed'; table: Table; to: Named; heir: Table | null }
-  | { kind: 'described'; table: Table; created: boolean; changes: ColumnChange[] };
+  | { kind: 'described'; table: Table; created: boolean; newcomers: number[]; changes: ColumnChange[] };
 
 /** Every table that the moves name, loaded beforehand. */
 export type Tables = (name: Named) => Table;
@@ -57,7 +57,7 @@ export function foldMoves(moves: Move[], tables: Tables): Outcome[] {
     const created = !table.shape;
     const changes = reshape(table, revisions, newcomers);
     if (!table.shape) continue;
-    outcomes.push({ kind: 'described', table, created, changes });
+    outcomes.push({ kind: 'described', table, created, newcomers: [...newcomers], changes });
   }
   return outcomes;
 }

@@ -16,6 +16,8 @@ export interface Node extends Named, Placement {
   parent: number | null;
   /** A declared partition: its root's columns are its own. */
   shared: boolean;
+  /** It has partitions in place of rows. */
+  partitioned: boolean;
   /** Null when the next Relation message, or the next look at the catalog, has to settle the matter. */
   signature: string | null;
   digest: string | null;
@@ -52,6 +54,11 @@ export class Lineage {
     this.#scope = scope;
     this.#config = config;
     for (const [oid, node] of stored?.nodes ?? []) this.#set(oid, node);
+  }
+
+  /** Whether the tables of the configuration in use have all entered the stream. */
+  get isAdopted(): boolean {
+    return this.adopted === this.#config;
   }
 
   get(oid: number): Node | undefined {
@@ -145,6 +152,7 @@ export class Lineage {
       ...placement,
       parent: placement.root === oid ? null : (description.ancestors.at(-1)?.oid ?? null),
       shared,
+      partitioned: description.partitioned,
       signature: shared || !columns || trust === 'own' ? null : signatureOf(columns),
       digest: trust === 'whole' ? digestOf(shared ? { ...description, columns: null } : description) : null,
       hidden: description.hidden ?? [],

@@ -39,6 +39,9 @@ export const KEYS = {
     'columns.exclude': list.default([]),
     // Leaves room for `_dev` and the publications' suffixes within PostgreSQL's 63 bytes.
     'slot.name': matching(/^[\w-]{1,50}$/, 'at most 50 ASCII letters, digits, - and _').optional(),
+    'scan.startup.mode': choice('initial', 'latest-offset', 'snapshot').default('initial'),
+    'scan.incremental.snapshot.chunk.size': integer(1, 1_000_000).default(8096),
+    'scan.snapshot.rows-per-second': integer(1, 100_000_000).optional(),
     'ddl.capture': choice('auto', 'triggers', 'polling').default('auto'),
     'ddl.include-statement': flag.default(false),
     'ddl.log.table': text.default('audit.ddl_log'),
@@ -50,6 +53,7 @@ export const KEYS = {
     name: matching(/^[\w-]+$/, 'made of ASCII letters, digits, - and _'),
     tables: list.optional(),
     events: list.optional(),
+    start: choice('backfill', 'latest').optional(),
     function: matching(FUNCTION_ARN, 'an ARN such as arn:aws:lambda:us-east-1:123456789012:function:name').optional(),
     queue: matching(
       QUEUE_ARN,

@@ -45,6 +45,10 @@ export interface Pipeline {
   excludedTables: TablePattern[];
   excludedColumns: ColumnPattern[];
   allTables: 'auto' | boolean;
+  startup: 'initial' | 'latest-offset' | 'snapshot';
+  chunkRows: number;
+  /** Of backfills. Null for no limit. */
+  rowsPerSecond: number | null;
   behavior: 'evolve' | 'lenient' | 'ignore' | 'exception';
   ddlCapture: 'auto' | 'triggers' | 'polling';
   includeStatement: boolean;
@@ -58,6 +62,8 @@ export interface Subscription {
   tables: TablePattern[] | null;
   /** With families spelt out. */
   events: EventType[];
+  /** Absent if it follows `scan.startup.mode`. */
+  start?: 'backfill' | 'latest';
   /** The ARN of a Lambda function that the stack connects to the subscription's queue. */
   function?: string;
   /** The ARN of a FIFO queue to deliver to, in place of one that the stack makes. */

@@ -48,7 +48,7 @@ function asValue(data: unknown): Value {
 
 function readSubscription(section: Section<'subscription'>, owner: Owner, taken: Map<string, string>): Subscription {
   claimName(section, owner, taken);
-  const { name, function: lambda, queue } = section.values;
+  const { name, start, function: lambda, queue } = section.values;
   const tables = section.values.tables ? readPatterns(section, 'tables', parseTablePattern, owner.database) : null;
   if (tables?.length === 0) throw section.failure('tables', 'tables is empty. Name some, or remove it to get all.');
   if (lambda && queue) {
@@ -57,7 +57,14 @@ function readSubscription(section: Section<'subscription'>, owner: Owner, taken:
       'a subscription delivers to a function or to a queue. Keep one, or make two subscriptions.',
     );
   }
-  return { name, tables, events: readEvents(section), ...(lambda && { function: lambda }), ...(queue && { queue }) };
+  return {
+    name,
+    tables,
+    events: readEvents(section),
+    ...(start && { start }),
+    ...(lambda && { function: lambda }),
+    ...(queue && { queue }),
+  };
 }
 
 function claimName(section: Section<'subscription'>, owner: Owner, taken: Map<string, string>): void {

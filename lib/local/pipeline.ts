@@ -25,7 +25,7 @@ export interface PipelineRun {
 /** Runs the reader, the processor, the poller and the consumers in this process, until the signal aborts or a part fails. */
 export async function runPipeline(run: PipelineRun): Promise<void> {
   const { config, cloud, telemetry, onReady, pollEveryMs = 60_000 } = run;
-  const { store, overflow, walQueue } = cloud.services;
+  const { store, overflow, walQueue, depthOf } = cloud.services;
   const polling = new AbortController();
   const reading = new AbortController();
   const stopReading = (): void => reading.abort();
@@ -52,7 +52,7 @@ export async function runPipeline(run: PipelineRun): Promise<void> {
     ),
   ];
   // The pollers outlive the reader, whose clean stop waits for the processor's last checkpoint.
-  const reader = runReader({ config, store, overflow, walQueue, telemetry, signal: reading.signal, onReady });
+  const reader = runReader({ config, store, overflow, walQueue, depthOf, telemetry, signal: reading.signal, onReady });
   const outcomes = await Promise.allSettled([
     reader.finally(() => polling.abort()).finally(stopReading),
     ...pollers.map((poller) => poller.finally(stopReading)),

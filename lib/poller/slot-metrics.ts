@@ -15,7 +15,8 @@ export async function measureSlot(client: pg.Client, { config, store, telemetry 
   const { slot: name } = config.pipeline;
   const { meter, log } = telemetry;
   // Read first: the record is written after the slot is made, so a first start never looks like a loss.
-  const hasRun = (await readReaderRecord(store)) !== undefined;
+  const record = (await readReaderRecord(store))?.value;
+  const hasRun = record !== undefined && !record.finished;
   const [slot] = await rows<SlotState>(
     client,
     `select active,

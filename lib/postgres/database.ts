@@ -10,6 +10,8 @@ export interface Database {
   major: number;
   /** The OIDs of the DDL log, and of any that it replaces. */
   logs: number[];
+  /** The OID of the table through which signals and markers enter the stream. */
+  signals: number;
   /** Whether event triggers write to the log. Otherwise schema changes are found by polling. */
   triggers: boolean;
   /** Tells the user, once however often it is called. */

@@ -11,6 +11,7 @@ import { ensureTriggers } from './triggers.js';
 export interface Installed {
   /** The DDL log, whatever it is now called, and any that it replaces. */
   logs: number[];
+  signals: number;
   /** Whether the pipeline relies on event triggers. */
   triggers: boolean;
 }
@@ -19,13 +20,15 @@ export interface Installed {
 export const INSTALL_LOCK = `set local lock_timeout = '10s'; select pg_advisory_xact_lock(x'706777616b65'::bigint);
   set local lock_timeout = '200ms'`;
 
+const SIGNALS = `to_regclass('pgwake.signals')::oid as signals`;
+
 export async function isRegistered(client: pg.Client, slot: string): Promise<boolean> {
   return (await readInstalled(client, slot)) !== undefined;
 }
 
 export async function readInstalled(client: pg.Client, slot: string): Promise<Installed | undefined> {
   if (!(await exists(client, 'pgwake.pipelines'))) return undefined;
-  const query = 'select array[ddl_log::oid] as logs, triggers from pgwake.pipelines where slot = $1';
+  const query = `select array[ddl_log::oid] as logs, ${SIGNALS}, triggers from pgwake.pipelines where slot = $1`;
   return (await rows<Installed>(client, query, [slot]))[0];
 }
 
@@ -40,7 +43,12 @@ export async function install(
     return await transaction(client, async () => {
       await client.query(INSTALL_LOCK);
       await installShared(client, major);
-      return { logs: await register(client, pipeline), triggers: await ensureTriggers(client, pipeline, warn) };
+      const { signals } = await row<{ signals: number }>(client, `select ${SIGNALS}`);
+      return {
+        logs: await register(client, pipeline),
+        signals,
+        triggers: await ensureTriggers(client, pipeline, warn),
+      };
     });
   } catch (error) {
     if (!hasCode(error, SQLSTATE.insufficientPrivilege)) throw error;

@@ -33,7 +33,8 @@ function creation(name: string, actions: string, major: number, allTables: boole
 
 /** Makes the two publications, or changes whether the one of inserts covers all tables. */
 export async function ensurePublications(database: Database, relations: Surveyed[]): Promise<void> {
-  const { client, pipeline, major, logs: own, warn } = database;
+  const { client, pipeline, major, logs, signals, warn } = database;
+  const own = [...logs, signals];
   const names = publicationNames(pipeline.slot);
   const found = await readPublications(client, pipeline.slot);
   const wanted =

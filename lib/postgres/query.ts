@@ -41,6 +41,8 @@ export function relationName({ schema, name }: Named): string {
 export const SQLSTATE = {
   insufficientPrivilege: '42501',
   lockNotAvailable: '55P03',
+  terminated: '57P01',
+  undefinedTable: '42P01',
   objectInUse: '55006',
   dependentObjects: '2BP01',
 } as const;

@@ -48,6 +48,17 @@ export class Catalog {
     return this.#tables.get(name);
   }
 
+  async find(name: string): Promise<Table | undefined> {
+    if (!this.#tables.has(name)) await this.load([name]);
+    return this.#tables.get(name);
+  }
+
+  /** Undefined if the relation is not captured. */
+  async tableOf(oid: number): Promise<Table | undefined> {
+    const node = this.lineage.get(oid);
+    return node && this.find(qualified(node.table));
+  }
+
   async load(names: Iterable<string>): Promise<void> {
     await eachAtOnce([...new Set(names)], async (name) => {
       const key = this.#keys.get(name);

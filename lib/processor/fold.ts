@@ -1,19 +1,21 @@
-import { arrears, forget, newsOf, objection, tellsTruncate } from '../catalog/behavior.js';
-import { qualified, type Statement } from '../catalog/description.js';
-import { foldMoves, type Outcome } from '../catalog/fold.js';
-import type { Move } from '../catalog/lineage.js';
-import type { Table } from '../catalog/table.js';
+import { qualified } from '../catalog/description.js';
 import type { Pipeline } from '../config/pipeline.js';
-import type { Batch, RelationHeader, Transaction, WalRecord } from '../protocol/batch.js';
+import type { Batch, RelationHeader, RowRecord, Transaction, WalRecord } from '../protocol/batch.js';
 import type { Position } from '../protocol/position.js';
 import { Audiences } from './audience.js';
+import { type BackfillState, takeSignal, takeStep } from './backfill-records.js';
 import type { Catalog } from './catalog.js';
+import { CatalogFold } from './catalog-fold.js';
 import { Outbox } from './delivery.js';
 import { Halt } from './halt.js';
 import { History } from './history.js';
+import type { Jobs } from './jobs.js';
 import { type RowContext, RowWriter } from './row-events.js';
-import { tellNews } from './schema-events.js';
+import { Scheduler } from './scheduler.js';
 import { commitFields, Teller } from './teller.js';
+
+type Reads = Extract<WalRecord, { 0: 'reads' }>;
+type Notice = Exclude<WalRecord, RowRecord | Reads>;
 
 export interface Folded {
   outbox: Outbox;
@@ -27,23 +29,28 @@ export interface Folded {
   warnings: string[];
 }
 
-/** (catalog, batch) gives (catalog, events). Its only I/O is the catalog's lazy reading of tables. */
+/** (state, batch) gives (state, events). Its only I/O is the catalog's lazy reading of tables. */
 export class Fold {
   readonly #pipeline: Pipeline;
-  readonly #catalog: Catalog;
+  readonly #state: BackfillState;
+  readonly #tables: CatalogFold;
   readonly #audiences: Audiences;
   /** By the header's JSON. Emptied by any change to the catalog. */
   readonly #writers = new Map<string, RowWriter>();
 
-  constructor(pipeline: Pipeline, catalog: Catalog) {
+  constructor(pipeline: Pipeline, catalog: Catalog, jobs: Jobs) {
     this.#pipeline = pipeline;
-    this.#catalog = catalog;
     this.#audiences = new Audiences(pipeline.subscriptions);
+    const scheduler = new Scheduler(jobs, catalog.lineage, this.#audiences);
+    this.#state = { catalog, jobs, scheduler };
+    this.#tables = new CatalogFold(pipeline, catalog, this.#audiences, scheduler);
   }
 
-  /** Forgets, without a word, the tables that a new configuration leaves out: they were not dropped. */
-  async narrow(): Promise<void> {
-    forget(await this.#foldMoves(this.#catalog.lineage.narrow()));
+  /** Takes up a new configuration. */
+  async narrow(run: number): Promise<void> {
+    this.#writers.clear();
+    this.#state.scheduler.moveTo(`run-${run}`);
+    await this.#tables.narrow();
   }
 
   /** Folds the batch's records, up to `limit` of them or up to one that halts. */
@@ -73,6 +80,7 @@ export class Fold {
         at: transaction.at,
         time: `,"meta":{"op_ts":${transaction.time}`,
         commit: commitFields(transaction),
+        scheduler: this.#state.scheduler,
       };
       for (const record of transaction.records) {
         if (folded.taken === limit) return;
@@ -80,6 +88,8 @@ export class Fold {
           const writer = writers[record[2]] ?? (await this.#writerFor(batch.relations[record[2]]));
           writers[record[2]] = writer;
           writer.write(record, context);
+        } else if (record[0] === 'reads') {
+          await this.#takeReads(record, batch.relations[record[3]], context);
         } else {
           await this.#takeNotice(record, transaction, folded);
           writers = [];
@@ -90,69 +100,49 @@ export class Fold {
     }
   }
 
-  async #takeNotice(record: WalRecord, transaction: Transaction, { outbox, history }: Folded): Promise<void> {
+  async #takeNotice(record: Notice, transaction: Transaction, { outbox, history, warnings }: Folded): Promise<void> {
     const context = { database: this.#pipeline.database, audiences: this.#audiences, outbox, history };
     const teller = new Teller(context, transaction, record[1]);
-    if (record[0] === 'truncate') await this.#truncate(record[2], teller);
-    else if (record[0] === 'describe') for (const statement of record[2]) await this.#describe(statement, teller);
-  }
-
-  async #describe(statement: Statement, teller: Teller): Promise<void> {
-    this.#catalog.changeIndex();
-    const { behavior } = this.#pipeline;
-    const outcomes = await this.#foldMoves(this.#catalog.lineage.apply(statement));
-    const reason = objection(outcomes, behavior);
-    if (reason !== null) throw new Halt(reason);
-    for (const news of newsOf(outcomes, behavior)) tellNews(news, statement.witness?.command, teller, this.#audiences);
-    if (statement.adoption?.last) await this.#catchUp(teller);
-  }
-
-  /** The behaviour may have changed, and an adoption does not describe the tables that are gone. */
-  async #catchUp(teller: Teller): Promise<void> {
-    const { behavior } = this.#pipeline;
-    const names = this.#catalog.names();
-    await this.#catalog.load(names);
-    const outcomes = names
-      .flatMap((name) => this.#catalog.peek(name) ?? [])
-      .flatMap((table) => arrears(table, behavior));
-    for (const { table } of outcomes) this.#catalog.change(table);
-    for (const news of newsOf(outcomes, behavior)) tellNews(news, undefined, teller, this.#audiences);
-  }
-
-  async #foldMoves(moves: Move[]): Promise<Outcome[]> {
-    this.#writers.clear();
-    await this.#catalog.load(moves.flatMap(({ from, to }) => [from, to].flatMap((n) => (n ? qualified(n.table) : []))));
-    return foldMoves(moves, (name) => this.#catalog.change(name));
-  }
-
-  async #truncate(oids: number[], teller: Teller): Promise<void> {
-    if (!tellsTruncate(this.#pipeline.behavior)) return;
-    const tables = new Set<Table>();
-    for (const oid of oids) tables.add(await this.#tableOf(oid));
-    const truncated = new Set(oids);
-    for (const table of tables) {
-      const leaves = [...table.members.values()].filter((member) => !member.partitioned);
-      const notice = { table, version: table.version, audience: table.audience };
-      if (leaves.every(({ oid }) => truncated.has(oid))) teller.tell({ type: 'truncate', ...notice });
+    this.#state.scheduler.moveTo(transaction.at + record[1]);
+    switch (record[0]) {
+      case 'truncate':
+        return this.#tables.truncate(record[2], teller);
+      case 'describe':
+        this.#writers.clear();
+        for (const statement of record[2]) await this.#tables.describe(statement, teller);
+        return;
+      case 'signal': {
+        const warning = await takeSignal(record[2], this.#state);
+        if (warning) warnings.push(warning);
+        return;
+      }
+      default:
+        return takeStep(record, transaction.time, this.#state, teller);
     }
+  }
+
+  async #takeReads(record: Reads, header: RelationHeader | undefined, context: RowContext): Promise<void> {
+    const { jobs } = this.#state;
+    const [, at, id, , tuples] = record;
+    const [job, progress] = [jobs.get(id), jobs.progress[id]];
+    if (!job || !progress) return;
+    const writer = await this.#writerFor(header);
+    // The relation has left the job's table since the job began.
+    if (qualified(writer.table) !== job.table) return;
+    writer.read(tuples, context.at + at, job.subscriptions, context);
+    jobs.progress[id] = { ...progress, rows: progress.rows + tuples.length };
   }
 
   async #writerFor(header: RelationHeader | undefined): Promise<RowWriter> {
     if (!header) throw new Error('a row names a relation that its batch lacks');
     const key = JSON.stringify(header);
-    const writer =
-      this.#writers.get(key) ??
-      new RowWriter(header, await this.#tableOf(header.oid), this.#pipeline.database, this.#audiences);
-    this.#writers.set(key, writer);
+    let writer = this.#writers.get(key);
+    if (!writer) {
+      const table = await this.#state.catalog.tableOf(header.oid);
+      if (!table) throw new Error(`the relation ${header.oid} has changes but was never described`);
+      writer = new RowWriter(header, table, this.#pipeline.database, this.#audiences);
+      this.#writers.set(key, writer);
+    }
     return writer;
-  }
-
-  async #tableOf(oid: number): Promise<Table> {
-    const node = this.#catalog.lineage.get(oid);
-    const name = node ? qualified(node.table) : '';
-    if (!this.#catalog.peek(name)) await this.#catalog.load([name]);
-    const table = this.#catalog.peek(name);
-    if (!table) throw new Error(`the relation ${oid} has changes but was never described`);
-    return table;
   }
 }

@@ -19,6 +19,7 @@ import { eachAtOnce } from './at-once.js';
 import { Catalog } from './catalog.js';
 import { deliver } from './delivery.js';
 import { Fold, type Folded } from './fold.js';
+import { Jobs } from './jobs.js';
 
 export interface ProcessorPorts {
   store: Store;
@@ -41,6 +42,7 @@ const SUPERSEDED_TRIES = 3;
 interface Warm {
   config: string;
   catalog: Catalog;
+  jobs: Jobs;
   fold: Fold;
 }
 
@@ -78,7 +80,9 @@ export class Processor {
     const { outbox, history, position, halt, warnings } = folded;
     await deliver(outbox, { run, sequence, firstReceivedAt: message.firstReceivedAt, now: now() }, this.#ports);
     await history.save(store);
-    const replaced = await warm.catalog.save(`${run}.${sequence}`);
+    const replaced = (
+      await Promise.all([warm.catalog, warm.jobs].map((part) => part.save(`${run}.${sequence}`)))
+    ).flat();
     await this.#move(previous, {
       version: STATE_VERSION,
       run,
@@ -88,6 +92,8 @@ export class Processor {
       gap: false,
       halt,
       catalog: warm.catalog.key,
+      jobs: warm.jobs.key,
+      progress: warm.jobs.progress,
     });
     if (halt === null) this.#warm = warm;
     else telemetry.log.error(halt);
@@ -108,7 +114,8 @@ export class Processor {
     const warm = await this.#warmFor(batch.config, checkpoint);
     // It is about to run ahead of the checkpoint, and must not be used again if this batch fails.
     this.#warm = undefined;
-    if (batch.sequence === 0 && batch.config !== checkpoint?.config) await warm.fold.narrow();
+    warm.jobs.progress = { ...checkpoint?.progress };
+    if (batch.sequence === 0 && batch.config !== checkpoint?.config) await warm.fold.narrow(batch.run);
     const folded = await warm.fold.take(batch, limit);
     if (folded.halt === null) return { warm, folded };
     // The offending record may be half applied, so those before it are folded again, from the stored catalog.
@@ -118,11 +125,17 @@ export class Processor {
 
   async #warmFor(config: string, checkpoint: Checkpoint | undefined): Promise<Warm> {
     const key = checkpoint?.catalog ?? null;
-    if (this.#warm?.config === config && this.#warm.catalog.key === key) return this.#warm;
+    const warm = this.#warm;
+    if (warm?.config === config && warm.catalog.key === key && warm.jobs.key === (checkpoint?.jobs ?? null))
+      return warm;
     const { store } = this.#ports;
-    const [pipeline, index] = await Promise.all([readPipeline(store, config), readIndex(store, checkpoint)]);
+    const [pipeline, index, jobs] = await Promise.all([
+      readPipeline(store, config),
+      readIndex(store, checkpoint),
+      Jobs.load(store, checkpoint),
+    ]);
     const catalog = new Catalog(store, key, index, scopeOf(pipeline), config);
-    return { config, catalog, fold: new Fold(pipeline, catalog) };
+    return { config, catalog, jobs, fold: new Fold(pipeline, catalog, jobs) };
   }
 
   async #markGap(checkpoint: Revised<Checkpoint> | undefined, cause: string): Promise<void> {

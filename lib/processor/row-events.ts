@@ -1,14 +1,15 @@
 import { qualified, sameName } from '../catalog/description.js';
 import type { Table } from '../catalog/table.js';
-import type { RelationHeader, RowRecord, Tuple } from '../protocol/batch.js';
+import { completed, type RelationHeader, type RowRecord, type Tuple } from '../protocol/batch.js';
 import { quote } from '../protocol/json.js';
 import { eventId } from '../protocol/position.js';
 import type { Audiences } from './audience.js';
 import type { Outbox } from './delivery.js';
 import { layOut, objectOf, type RowLayout } from './row-layout.js';
+import type { Scheduler } from './scheduler.js';
 import { sourceFields } from './teller.js';
 
-const ROW_KINDS = { insert: '+I', update: '+U', delete: '-D' } as const;
+const ROW_KINDS = { read: '+I', insert: '+I', update: '+U', delete: '-D' } as const;
 type RowType = keyof typeof ROW_KINDS;
 
 /** The text that all events of one type, from one relation, have in common. */
@@ -26,10 +27,13 @@ export interface RowContext {
   /** `,"meta":{"op_ts":...` */
   time: string;
   commit: string;
+  scheduler: Scheduler;
 }
 
 /** Turns one relation's row records into events. It holds for as long as the catalog does not change. */
 export class RowWriter {
+  readonly table: Table;
+  readonly #header: RelationHeader;
   readonly #layout: RowLayout;
   readonly #templates: Record<RowType, Template>;
 
@@ -37,6 +41,8 @@ export class RowWriter {
     const member = table.members.get(header.oid);
     if (!member || !table.shape || !table.told)
       throw new Error(`${qualified(header)} is not a part of ${qualified(table)}`);
+    this.table = table;
+    this.#header = header;
     this.#layout = layOut(header, member, table.shape, table.told);
     const partition = sameName(member, table) ? '' : `,"partition_name":${quote(qualified(member))}`;
     const template = (type: RowType): Template => ({
@@ -44,7 +50,12 @@ export class RowWriter {
       head: `","type":"${type}","table":${quote(qualified(table))},"schema_version":${table.version},"key":`,
       source: `,${sourceFields(database, table)},"row_kind":"${ROW_KINDS[type]}"${partition}`,
     });
-    this.#templates = { insert: template('insert'), update: template('update'), delete: template('delete') };
+    this.#templates = {
+      read: template('read'),
+      insert: template('insert'),
+      update: template('update'),
+      delete: template('delete'),
+    };
   }
 
   write(record: RowRecord, context: RowContext): void {
@@ -68,6 +79,15 @@ export class RowWriter {
     }
   }
 
+  /** Rows of a backfill, for those subscriptions that wait for it. */
+  read(tuples: Tuple[], position: string, subscriptions: string[], context: RowContext): void {
+    const { read } = this.#templates;
+    const template = { ...read, recipients: read.recipients.filter((name) => subscriptions.includes(name)) };
+    const timeless = { ...context, time: ',"meta":{"op_ts":0' };
+    for (const [nth, tuple] of tuples.entries())
+      this.#emit(template, eventId(position, nth), tuple, null, tuple, timeless);
+  }
+
   #update(position: string, sent: Tuple, old: Tuple | null, whole: boolean, context: RowContext): void {
     const after = old && sent.includes(false) ? completed(sent, old) : sent;
     const before = whole ? old : null;
@@ -77,6 +97,15 @@ export class RowWriter {
     }
     this.#emit(this.#templates.delete, eventId(position, 0), old, before, null, context);
     this.#emit(this.#templates.insert, eventId(position, 1), after, null, after, context);
+    if (!after.includes(false)) return;
+    // Subscribers have just dropped the only copy that they had of the unsent values.
+    const { oid: relation, key: columns, columns: all } = this.#header;
+    context.scheduler.moveTo(position);
+    context.scheduler.reread(this.table, {
+      relation,
+      columns,
+      keys: [columns.map((name) => String(after[all.indexOf(name)]))],
+    });
   }
 
   #emit(
@@ -100,9 +129,4 @@ export class RowWriter {
     const names = this.#layout.fields.filter(({ index }) => after[index] === false).map(({ name }) => name);
     return names.length ? `,"unchanged":[${names.join(',')}]` : '';
   }
-}
-
-/** Fills in unsent large values from the old tuple, which has all of them under FULL, and otherwise the key's. */
-export function completed(after: Tuple, before: Tuple): Tuple {
-  return after.map((cell, index) => (cell === false && typeof before[index] === 'string' ? before[index] : cell));
 }

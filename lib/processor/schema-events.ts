@@ -10,8 +10,8 @@ import { schemaField, type Teller } from './teller.js';
 /** An event's type and its own fields. */
 type Change = SchemaVersion['changes'][number];
 
-/** Tells and records one table's news, and brings its audience up to date. `command` is the statement's SQL. */
-export function tellNews(news: News, command: string | undefined, teller: Teller, audiences: Audiences): void {
+/** Tells and records one table's news, and returns the subscriptions that newly see it. `command` is the statement's SQL. */
+export function tellNews(news: News, command: string | undefined, teller: Teller, audiences: Audiences): string[] {
   const { table, version, audience } = news;
   const sql: Record<string, string> = command === undefined ? {} : { statement: command };
   const changes = changesOf(news).map((change): Change => ({ ...change, ...sql }));
@@ -32,9 +32,9 @@ export function tellNews(news: News, command: string | undefined, teller: Teller
       teller.tell({ type, table, version, audience, fields: { ...own, ...schema }, raw });
     }
   }
-  if (news.kind === 'dropped' || news.kind === 'renamed') return;
+  if (news.kind === 'dropped' || news.kind === 'renamed') return [];
   // A late subscription's `create_table` did not come of this statement.
-  announce(table, news.kind === 'created' ? sql : {}, teller, audiences);
+  return announce(table, news.kind === 'created' ? sql : {}, teller, audiences);
 }
 
 function changesOf(news: News): Change[] {
@@ -62,11 +62,12 @@ function existingJson({ existing }: Extract<ColumnChange, { type: 'add_column' }
 }
 
 /** Whatever a subscription newly sees starts with `create_table`. */
-function announce(table: Table, sql: Record<string, string>, teller: Teller, audiences: Audiences): void {
+function announce(table: Table, sql: Record<string, string>, teller: Teller, audiences: Audiences): string[] {
   const wanting = audiences.of(table).map(({ name }) => name);
   const audience = wanting.filter((name) => !table.audience.includes(name));
   table.audience = wanting;
-  if (!table.told || !audience.length) return;
+  if (!table.told || !audience.length) return [];
   const fields = { ...sql, ...schemaField(table.told) };
   teller.tell({ type: 'create_table', table, version: table.version, audience, fields });
+  return audience;
 }

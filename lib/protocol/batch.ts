@@ -1,10 +1,16 @@
 import type { Statement } from '../catalog/description.js';
+import type { Cursor, Signal } from './backfill.js';
 
 export const BATCH_VERSION = 1;
 
 /** A value in PostgreSQL's text, NULL, or `false` for a large value that PostgreSQL did not send again. */
 export type Cell = string | null | false;
 export type Tuple = Cell[];
+
+/** Fills in unsent large values from the old tuple, which has all of them under FULL, and otherwise the key's. */
+export function completed(after: Tuple, before: Tuple): Tuple {
+  return after.map((cell, index) => (cell === false && typeof before[index] === 'string' ? before[index] : cell));
+}
 
 /** What the tuples of one relation hold. */
 export interface RelationHeader {
@@ -25,8 +31,19 @@ export type RowRecord =
   | [kind: 'u', at: string, relation: number, after: Tuple, before: Tuple | null, whole: boolean]
   | [kind: 'd', at: string, relation: number, before: Tuple, whole: boolean];
 
+/** A job's records lie at the markers that the reader wrote for them. */
+export type BackfillRecord =
+  | [kind: 'signal', at: string, signal: Signal]
+  | [kind: 'begin', at: string, job: string, estimate: number]
+  | [kind: 'reads', at: string, job: string, relation: number, tuples: Tuple[]]
+  | [kind: 'cursor', at: string, job: string, cursor: Cursor]
+  | [kind: 'end', at: string, job: string];
+
 export type WalRecord =
-  RowRecord | [kind: 'truncate', at: string, oids: number[]] | [kind: 'describe', at: string, statements: Statement[]];
+  | RowRecord
+  | BackfillRecord
+  | [kind: 'truncate', at: string, oids: number[]]
+  | [kind: 'describe', at: string, statements: Statement[]];
 
 /** The part of one transaction that lies in one batch. */
 export interface Transaction {

@@ -3,6 +3,7 @@ import type { StoredLineage } from '../catalog/lineage.js';
 import type { Shape } from '../catalog/shape.js';
 import type { Pipeline } from '../config/pipeline.js';
 import { Failure } from '../failure.js';
+import type { Job, Obstacle, Progress } from './backfill.js';
 import type { EventType, JsonValue } from './events.js';
 import type { Position } from './position.js';
 import type { Revised, Store } from './services.js';
@@ -27,6 +28,21 @@ export interface Checkpoint extends Versioned {
   halt: string | null;
   /** The key of the catalog's index. */
   catalog: string | null;
+  /** The key of the list of backfills, if there are any. */
+  jobs: string | null;
+  /** Of the backfills that have begun, by id. */
+  progress: Record<string, Progress>;
+}
+
+/** Oldest first. */
+export interface JobList extends Versioned {
+  jobs: Job[];
+}
+
+/** Why backfills are stuck, by id. It holds only while `run` is the reader's. */
+export interface ObstacleList extends Versioned {
+  run: number;
+  obstacles: Record<string, Obstacle>;
 }
 
 /** What the reader knows of its slot. */
@@ -37,6 +53,8 @@ export interface ReaderRecord extends Versioned {
   timeline: number;
   /** The slot has been acknowledged no further than this LSN. */
   acknowledged: string;
+  /** `scan.startup.mode: snapshot` has done its work, so the slot is not missed. */
+  finished?: true;
 }
 
 export interface CatalogIndex extends Versioned, StoredLineage {
@@ -67,6 +85,8 @@ export interface StoredConfig extends Versioned {
 export const KEYS = {
   checkpoint: '0/checkpoint',
   reader: '0/reader',
+  obstacles: '0/obstacles',
+  jobs: (batch: string): string => `0/jobs/${batch}`,
   config: (hash: string): string => `config/${hash}`,
   catalog: (batch: string): string => `0/catalog/${batch}`,
   table: (name: string, batch: string): string => `0/table/${batch}/${name}`,
@@ -105,6 +125,10 @@ export async function readLinked<T extends Versioned>(store: Store, key: string)
 
 export async function readIndex(store: Store, checkpoint: Checkpoint | undefined): Promise<CatalogIndex | undefined> {
   return checkpoint?.catalog ? readLinked<CatalogIndex>(store, checkpoint.catalog) : undefined;
+}
+
+export async function readJobs(store: Store, checkpoint: Checkpoint | undefined): Promise<Job[]> {
+  return checkpoint?.jobs ? (await readLinked<JobList>(store, checkpoint.jobs)).jobs : [];
 }
 
 export async function readPipeline(store: Store, hash: string): Promise<Pipeline> {

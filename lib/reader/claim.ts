@@ -43,6 +43,11 @@ export class Claim {
     return parseLsn(this.#record.value.acknowledged);
   }
 
+  /** Must come before the slot is dropped. */
+  async finish(): Promise<void> {
+    this.#record = await write(this.#store, this.#record, { ...this.#record.value, finished: true });
+  }
+
   /** Must come before acknowledging: a slot that is ahead of the record was moved by someone else. */
   async record(lsn: Lsn): Promise<void> {
     if (lsn <= this.acknowledged) return;
@@ -55,7 +60,7 @@ async function write(
   from: Revised<ReaderRecord> | undefined,
   value: ReaderRecord,
 ): Promise<Revised<ReaderRecord>> {
-  const next = { revision: `${value.run}.${value.acknowledged}`, value };
+  const next = { revision: `${value.run}.${value.acknowledged}${value.finished ? '.finished' : ''}`, value };
   if (await store.swapRecord(KEYS.reader, from?.revision, next)) return next;
   throw new Failure('transient', 'Another reader has started a run of this pipeline.');
 }

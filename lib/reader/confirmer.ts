@@ -16,12 +16,14 @@ export interface ConfirmerLinks {
   /** Tells the server. */
   confirm(lsn: Lsn): void;
   probe(): void;
-  onCheckpoint(checkpoint: Checkpoint): void;
+  /** Whether a backfill goes only as fast as the checkpoint is read. */
+  isHurried(): boolean;
+  onCheckpoint(checkpoint: Checkpoint): Promise<void>;
 }
 
 /** Reading the checkpoint costs money, so it is read often only while something waits for it, and ever less if stuck. */
-export function pollDelay(unconfirmed: number, ageMs: number): number {
-  const base = unconfirmed >= MOST_UNCONFIRMED / 2 ? 25 : 200;
+export function pollDelay(unconfirmed: number, ageMs: number, hurried: boolean): number {
+  const base = hurried || unconfirmed >= MOST_UNCONFIRMED / 2 ? 25 : 200;
   return Math.min(Math.max(base, ageMs / 20), 2000);
 }
 
@@ -60,10 +62,11 @@ export class Confirmer {
   }
 
   async run(): Promise<void> {
-    const { ledger, probe } = this.#links;
+    const { ledger, probe, isHurried } = this.#links;
     while (!this.#signal.aborted) {
       if (!ledger.unconfirmed) await this.#nap.take(IDLE_MS);
-      if (ledger.unconfirmed) await pause(pollDelay(ledger.unconfirmed, ledger.age(performance.now())), this.#signal);
+      if (ledger.unconfirmed)
+        await pause(pollDelay(ledger.unconfirmed, ledger.age(performance.now()), isHurried()), this.#signal);
       await this.#follow();
       if (ledger.probe(performance.now())) probe();
       if (performance.now() - this.#acknowledgedAt >= ACKNOWLEDGE_MS) await this.#acknowledge();
@@ -90,7 +93,7 @@ export class Confirmer {
     if (checkpoint.halt !== null) throw new Failure('operator', checkpoint.halt);
     if (checkpoint.gap) throw new Failure('transient', 'A batch did not reach the processor.');
     ledger.settle(checkpoint.sequence, performance.now());
-    onCheckpoint(checkpoint);
+    await onCheckpoint(checkpoint);
     return checkpoint;
   }
 

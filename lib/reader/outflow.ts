@@ -73,11 +73,11 @@ export class Outflow {
     return () => clearImmediate(immediate);
   }
 
-  /** Sends what has gathered, even if that is nothing. The first batch opens the run. */
-  cut(): void {
+  /** Sends what has gathered, even if that is nothing. The first batch opens the run. Returns its sequence number. */
+  cut(): number {
     this.#cancelCut?.();
     this.#cancelCut = undefined;
-    if (this.#closed) return;
+    if (this.#closed) return this.#sequence;
     const { overflow, walQueue, telemetry } = this.#ports;
     const sequence = this.#sequence++;
     const batch: Batch = { version: BATCH_VERSION, lane: 0, ...this.#identity, sequence, ...this.#batcher.cut() };
@@ -100,6 +100,7 @@ export class Outflow {
     });
     this.#events.onPressure();
     this.#events.onCut();
+    return sequence;
   }
 
   /** What is not yet sent is dropped. The next run reads it from the slot. */

@@ -6,6 +6,8 @@ export interface ReaderPorts {
   store: Store;
   overflow: Overflow;
   walQueue: Queue;
+  /** About how many messages a subscription's queue holds. */
+  depthOf(subscription: string): Promise<number>;
   telemetry: Telemetry;
 }
 

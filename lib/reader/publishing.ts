@@ -8,11 +8,12 @@ import { slotLoss } from './slot.js';
 
 /** Brings the publications into line with the live catalog. It is not `complete` if a table was locked. */
 export async function publishCaptured(database: Database): Promise<{ complete: boolean; relations: Surveyed[] }> {
-  const { client, pipeline, scope, major, logs, warn } = database;
+  const { client, pipeline, scope, major, logs, signals, warn } = database;
+  const own = [...logs, signals];
   const { complete, allTables } = await readPublications(client, pipeline.slot);
   if (!complete) throw slotLoss(pipeline.slot, 'has lost a publication');
   const relations = await survey(client, pipeline.slot, scope, major);
-  const left = await applyMembership(client, pipeline.slot, planMembership(relations, { major, allTables, own: logs }));
+  const left = await applyMembership(client, pipeline.slot, planMembership(relations, { major, allTables, own }));
 
   const locked = relations.find(({ oid }) => oid === left[0]);
   if (locked) warn(`${qualified(locked)} is locked, by a migration or a vacuum, and is published once that has ended.`);

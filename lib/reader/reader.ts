@@ -1,6 +1,8 @@
 import { Failure, messageOf, needsPerson } from '../failure.js';
 import { withClient } from '../postgres/connection.js';
 import { ConnectFailure, explain } from '../postgres/explain.js';
+import { teardown } from '../postgres/teardown.js';
+import { readReaderRecord } from '../protocol/state.js';
 import { Nap } from './nap.js';
 import type { ReaderOptions } from './ports.js';
 import { run } from './run.js';
@@ -29,8 +31,11 @@ export function verdictOn(error: unknown, life: { hasStreamed: boolean; ageMs: n
   return undefined;
 }
 
-/** Reads the WAL until the signal aborts, starting a new run after any fault that another try may cure. */
-export async function runReader(options: ReaderOptions): Promise<void> {
+/**
+ * Reads the WAL, starting a new run after any fault that another try may cure. It is `stopped` by the signal, or
+ * `finished` once `scan.startup.mode: snapshot` has sent every table and removed its slot.
+ */
+export async function runReader(options: ReaderOptions): Promise<'stopped' | 'finished'> {
   const { config, signal, telemetry } = options;
   const began = performance.now();
   const warned = new Set<string>();
@@ -50,11 +55,15 @@ export async function runReader(options: ReaderOptions): Promise<void> {
     };
     const patienceMs = Math.min(10_000 * (failures + 1), 120_000);
     try {
+      if (config.pipeline.startup === 'snapshot' && (await readReaderRecord(options.store))?.value.finished) {
+        await teardown(config);
+        return 'finished';
+      }
       await withClient(config.connection, 'reader', (client) =>
         run(client, { ...options, patienceMs, warn, onStreaming }),
       );
     } catch (thrown) {
-      if (signal.aborted) return;
+      if (signal.aborted) break;
       const error = explain(thrown, config.connection);
       const verdict = verdictOn(error, { hasStreamed, ageMs: performance.now() - began });
       if (verdict) throw verdict;
@@ -65,4 +74,5 @@ export async function runReader(options: ReaderOptions): Promise<void> {
       await new Nap(signal).take(delay);
     }
   }
+  return 'stopped';
 }

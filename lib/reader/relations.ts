@@ -11,6 +11,7 @@ export type Plan =
   | { kind: 'skip' }
   /** The indexes of the log's cells. That of the SQL text is -1 if the text must stay in the reader. */
   | { kind: 'log'; description: number; command: number }
+  | { kind: 'signals'; slot: number; body: number }
   /** `keep` lists the cells that may leave the reader, if not all may. */
   | { kind: 'capture'; header: RelationHeader; keep: number[] | null };
 
@@ -120,6 +121,10 @@ export class Relations {
 
   #plan(oid: number, settled: boolean): Plan | undefined {
     const message = this.#message(oid);
+    if (oid === this.#database.signals) {
+      const names = message.columns.map(({ name }) => name);
+      return { kind: 'signals', slot: names.indexOf('slot'), body: names.indexOf('body') };
+    }
     if (this.isLog(oid)) {
       const names = message.columns.map(({ name }) => name);
       const command = this.#database.pipeline.includeStatement ? names.indexOf('command_text') : -1;

@@ -3,6 +3,7 @@ import { Lineage } from '../catalog/lineage.js';
 import { openStream, type Stream } from '../postgres/replication.js';
 import { publicationNames } from '../postgres/sql/publishing.js';
 import { readIndex, readReaderRecord } from '../protocol/state.js';
+import { Backfills } from './backfill/backfills.js';
 import { Claim } from './claim.js';
 import { Confirmer } from './confirmer.js';
 import { Inflow } from './inflow.js';
@@ -24,7 +25,7 @@ export interface RunOptions extends ReaderOptions {
 
 const KEEPALIVE = { kind: 'keepalive' } as const;
 
-/** One replication connection under one configuration. It resolves after a clean stop, and otherwise rejects. */
+/** One replication connection under one configuration. It resolves after a clean stop or a finished snapshot, and otherwise rejects. */
 export async function run(client: pg.Client, options: RunOptions): Promise<void> {
   const { config, signal } = options;
   const prepared = await prepare(client, options, options.warn);
@@ -79,6 +80,7 @@ async function follow(held: Held, options: RunOptions): Promise<void> {
     onCut: () => confirmer.notice(),
     onError: fail,
   });
+  let backfills: Backfills | undefined;
   const confirmer = new Confirmer(
     options,
     {
@@ -86,20 +88,29 @@ async function follow(held: Held, options: RunOptions): Promise<void> {
       ledger,
       confirm: (lsn) => stream.confirm(lsn),
       probe: () => outflow.cut(),
-      onCheckpoint: () => inflow.regulate(),
+      isHurried: () => backfills?.active ?? false,
+      onCheckpoint: async (checkpoint) => {
+        inflow.regulate();
+        await backfills?.follow(checkpoint);
+      },
     },
     signal,
   );
+  let isFinished = false;
   let confirming: Promise<void> | undefined;
   try {
     outflow.cut();
     const checkpoint = await confirmer.opened(options.patienceMs);
     const lineage = new Lineage(await readIndex(options.store, checkpoint), database.scope, config);
-    const adopted = lineage.adopted === config;
+    const adopted = lineage.isAdopted;
+    backfills = new Backfills(options, { database, lineage, ledger, outflow, signal });
+    await backfills.follow(checkpoint);
     const upkeep = new Upkeep(database, lineage, signal);
     const translator = new Translator({
       relations: new Relations(database, lineage),
       sink: outflow,
+      backfills,
+      slot: database.pipeline.slot,
       epoch,
       resume: checkpoint.position,
       onStatement: ({ relations }) => upkeep.notice(relations.some(({ trust }) => trust !== 'whole')),
@@ -113,13 +124,17 @@ async function follow(held: Held, options: RunOptions): Promise<void> {
     confirming = confirmer.run().catch(fail);
     if (!adopted) await adopt(database, lineage, config, signal);
     options.onStreaming();
-    await Promise.race([upkeep.run(config), confirming]);
+    for (const task of [upkeep.run(config), backfills.run(claim.identity.run)]) task.catch(fail);
+    await (database.pipeline.startup === 'snapshot' ? backfills.finished() : confirming);
+    isFinished = !signal.aborted;
+    ending.abort();
   } catch (error) {
     fail(error);
   }
   inflow.stop();
   outflow.close();
   await confirming;
+  if (isFinished) return claim.finish();
   if (!options.signal.aborted) throw signal.reason;
   await confirmer.finish();
 }

@@ -1,7 +1,10 @@
 import type { Statement } from '../catalog/description.js';
 import type { Message } from '../postgres/pgoutput.js';
-import type { RelationHeader, Tuple, WalRecord } from '../protocol/batch.js';
+import { parseSignal } from '../postgres/signals.js';
+import type { RelationHeader, RowRecord, Tuple, WalRecord } from '../protocol/batch.js';
 import { changePart, commitPart, formatLsn, type Lsn, type Position } from '../protocol/position.js';
+import type { Backfills } from './backfill/backfills.js';
+import type { Place } from './backfill/markers.js';
 import type { Commit } from './batcher.js';
 import type { Arrival } from './inflow.js';
 import type { Plan, Relations } from './relations.js';
@@ -19,6 +22,8 @@ export interface Sink {
 export interface TranslatorLinks {
   relations: Relations;
   sink: Sink;
+  backfills: Pick<Backfills, 'active' | 'note' | 'markers'>;
+  slot: string;
   epoch: number;
   /** What is at or before this position was delivered by an earlier run. */
   resume: Position;
@@ -41,6 +46,19 @@ export class Translator {
   #lsn: Lsn = 0n;
   #index = 0;
   #rows = 0;
+  readonly #place: Place = {
+    introduce: async (message) => {
+      this.#links.relations.note(message);
+      const [plan = { kind: 'skip' }] = await this.#introduce([message.oid]);
+      this.#step(this.#lsn);
+      return plan;
+    },
+    indexOf: (header) => this.#links.sink.indexOf(header),
+    add: (record, bytes = 0) => {
+      this.#links.sink.add(this.#commit, record(changePart(this.#lsn, this.#index + 1)), bytes);
+      this.#step(this.#lsn);
+    },
+  };
 
   constructor(links: TranslatorLinks) {
     this.#links = links;
@@ -107,6 +125,10 @@ export class Translator {
       if (cell) this.#describe(this.#statements.take(cell, cells[known.command] || ''));
       return;
     }
+    if (known?.kind === 'signals') {
+      const isOurs = message.kind === 'insert' && message.after[known.slot] === this.#links.slot;
+      return isOurs ? this.#signal(String(message.after[known.body])) : undefined;
+    }
     if (known && !this.#statements.pending) {
       this.#forward(message, known);
       return;
@@ -114,13 +136,21 @@ export class Translator {
     return this.#introduce([message.oid]).then(([plan]) => plan && this.#forward(message, plan));
   }
 
+  #signal(json: string): Promise<void> | undefined {
+    const signal = parseSignal(json);
+    if (!signal || this.#isDelivered(1)) return;
+    if (signal.kind === 'marker') return this.#links.backfills.markers.arrive(signal.nonce, this.#place);
+    this.#place.add((at) => ['signal', at, signal], json.length);
+    return;
+  }
+
   #forward(message: RowMessage, plan: Plan): void {
     if (plan.kind !== 'capture' || this.#isDelivered(1)) return;
-    const { sink } = this.#links;
+    const { sink, backfills } = this.#links;
     const { keep } = plan;
     const at = changePart(this.#lsn, this.#index + 1);
     const relation = sink.indexOf(plan.header);
-    let record: WalRecord;
+    let record: RowRecord;
     if (message.kind === 'insert') record = ['i', at, relation, pick(message.after, keep)];
     else if (message.kind === 'delete') record = ['d', at, relation, pick(message.before, keep), message.whole];
     else
@@ -133,6 +163,7 @@ export class Translator {
         message.whole,
       ];
     this.#rows++;
+    if (backfills.active) backfills.note({ xid: this.#commit.xid, header: plan.header, record, bytes: message.bytes });
     sink.add(this.#commit, record, message.bytes);
   }
 

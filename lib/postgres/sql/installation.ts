@@ -1,7 +1,9 @@
 import { descriptionFunctions } from './descriptions.js';
 import { identityFunctions } from './identity.js';
+import { layoutFunctions } from './layout.js';
 import { logFunctions } from './log.js';
 import { publishingFunctions } from './publishing.js';
+import { signalFunctions } from './signals.js';
 import { triggerFunctions } from './triggers.js';
 
 /** Rises with every change to the SQL here. Running the script over any earlier version must give this one. */
@@ -23,6 +25,8 @@ create table if not exists pgwake.pipelines (
 );
 ${descriptionFunctions(major)}
 ${logFunctions()}
+${signalFunctions()}
+${layoutFunctions(major)}
 ${publishingFunctions(major)}
 ${identityFunctions(major)}
 ${triggerFunctions()}

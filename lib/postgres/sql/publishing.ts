@@ -44,12 +44,14 @@ set search_path = pg_catalog, pg_temp as $$
 $$;
 
 -- Adds tables to, or drops them from, one of a pipeline's publications. Returns those that it could lock at once.
+-- The same commit tells the stream which of them had changes that were not published, so that a backfill covers those.
 create or replace function pgwake.publish(for_slot name, kind text, adding boolean, relations oid[])
 returns oid[] language plpgsql security definer set search_path = pg_catalog, pg_temp set lock_timeout = '200ms' as $$
 declare
   publication name := for_slot || '_' || kind;
   target oid;
   done oid[] := '{}';
+  joined bigint[];
 begin
   if kind not in ('inserts', 'updates') or not exists (select from pgwake.pipelines where slot = for_slot) then
     raise exception '% is not the publication of a pipeline', publication;
@@ -65,6 +67,18 @@ begin
     exception when lock_not_available or undefined_table or undefined_object or duplicate_object then null;
     end;
   end loop;
+  joined := array(
+    select added::bigint from unnest(done) added, pg_publication p
+    -- A publication made in this transaction takes over from one of all tables, or comes before the slot.
+    where adding and p.pubname = publication and not pgwake.is_fresh(p.xmin, p.cmin) and not exists (
+      with recursive line (oid) as (
+        select added
+        union
+        select inhparent from line join pg_class c on c.oid = line.oid and c.relispartition join pg_inherits on inhrelid = c.oid
+      ) select from line join pg_publication_rel on prrelid = line.oid and prpubid = p.oid where line.oid <> added));
+  if joined <> '{}' then
+    perform pgwake.signal(for_slot, jsonb_build_object('kind', 'joined', 'oids', joined));
+  end if;
   return done;
 end $$;`;
 }

@@ -1,0 +1,18 @@
+import { ENTRY_VERSION } from './log.js';
+
+/** A signal is a row that is deleted at once, and lives on in the WAL. Unlike a logical message, it cannot be forged. */
+export function signalFunctions(): string {
+  return `
+create table if not exists pgwake.signals (id bigserial primary key, slot name not null, body jsonb not null);
+
+create or replace function pgwake.signal(for_slot name, body jsonb) returns void language plpgsql security definer
+set search_path = pg_catalog, pg_temp as $$
+declare
+  written bigint;
+begin
+  -- The stream sees only what is flushed, and nothing here needs to wait for a standby.
+  set local synchronous_commit = local;
+  insert into pgwake.signals (slot, body) values (for_slot, body || '{"version": ${ENTRY_VERSION}}') returning id into written;
+  delete from pgwake.signals where id = written;
+end $$;`;
+}

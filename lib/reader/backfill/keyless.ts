@@ -1,0 +1,69 @@
+import type pg from 'pg';
+import { wholeQuery } from '../../postgres/chunk-query.js';
+import { rows, transaction } from '../../postgres/query.js';
+import { hold, readLayout, streamRows, takeSnapshot } from '../../postgres/reading.js';
+import type { Place } from './markers.js';
+import { type Note, Spoilt } from './notes.js';
+import { Amendment, changesTo } from './patch.js';
+import { Reads } from './reads.js';
+import type { Turn } from './turn.js';
+
+/**
+ * Rows with no key cannot be merged with later changes. So they are read in one snapshot, which is amended to the
+ * place of a marker, and the stream waits at that marker until all are sent. `around` may add records on either side.
+ */
+export function readAtOnce(
+  client: pg.Client,
+  turn: Turn,
+  relations: number[],
+  around: (place: Place, read: () => Promise<void>) => Promise<void>,
+): Promise<void> {
+  const { notes, links } = turn;
+  const work = async (): Promise<void> => {
+    // The marker may be long in coming, and we hold no lock until it has.
+    await rows(client, `set local idle_in_transaction_session_timeout = '10min'`);
+    notes.open(await takeSnapshot(client));
+    await links.markers.pass(links.database.client, (place) =>
+      turn.act(() => {
+        const missed = notes.close();
+        return around(place, async () => {
+          for (const oid of relations) {
+            // Going back to the savepoint gives up the lock, of which thousands would crowd the server's lock table.
+            await rows(client, 'savepoint reading');
+            await readRelation(client, turn, { oid, place, missed });
+            await client.query('rollback to reading; release reading');
+          }
+        });
+      }),
+    );
+  };
+  return transaction(client, work, 'isolation level repeatable read read only');
+}
+
+async function readRelation(
+  client: pg.Client,
+  turn: Turn,
+  { oid, place, missed }: { oid: number; place: Place; missed: Note[] },
+): Promise<void> {
+  const { database, pace } = turn.links;
+  await hold(client, oid);
+  const [{ layout }, now] = await Promise.all([readLayout(client, oid), readLayout(database.client, oid)]);
+  // After a rewrite or a truncate, an older snapshot finds the table empty.
+  if (JSON.stringify(layout) !== JSON.stringify(now.layout)) throw new Spoilt();
+  const reads = layout && (await Reads.open(place, turn.job.id, layout));
+  if (!reads) return;
+  const amendment = new Amendment(reads.keyOf(layout), changesTo(reads.header, missed));
+  let resting: Promise<void> | undefined;
+  await streamRows(client, wholeQuery(layout, turn.hiding(layout)), (whole) => {
+    const tuple = reads.visible(whole);
+    const sent = amendment.keeps(tuple) ? reads.add(tuple) : 0;
+    pace.spend(sent);
+    if (!sent || resting) return;
+    resting = pace.breathe().finally(() => {
+      resting = undefined;
+    });
+    return resting;
+  });
+  for (const tuple of amendment.added) reads.add(tuple);
+  reads.flush();
+}

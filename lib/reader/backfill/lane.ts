@@ -1,0 +1,143 @@
+import type pg from 'pg';
+import type { Connection } from '../../config/pipeline.js';
+import { messageOf } from '../../failure.js';
+import { withClient } from '../../postgres/connection.js';
+import { hasCode, SQLSTATE } from '../../postgres/query.js';
+import type { Job, Obstacle } from '../../protocol/backfill.js';
+import { Nap } from '../nap.js';
+import { JobReader } from './job-reader.js';
+import { type Note, Spoilt } from './notes.js';
+import type { JobQueue } from './queue.js';
+import { Turn, type TurnLinks } from './turn.js';
+import { watched } from './watchdog.js';
+
+export interface LaneLinks extends TurnLinks {
+  connection: Connection;
+  queue: JobQueue;
+  signal: AbortSignal;
+  /** Tells why a job is not being read, or that it is again. */
+  report(job: Job, obstacle: Obstacle | undefined): void;
+}
+
+const RETRY_MS: Record<Obstacle['kind'], number> = { waiting: 50, paused: 1000, blocked: 2000 };
+/** A job that waits holds notes, so only so many may. */
+const MOST_WAITING = 8;
+const LONG_NAP_MS = 60_000;
+
+/** Reads jobs one at a time, over a connection that is open only while there are any. A stuck job lets others by. */
+export class Lane {
+  readonly #links: LaneLinks;
+  readonly #takes: (job: Job) => boolean;
+  readonly #nap: Nap;
+  readonly #readers = new Map<string, JobReader>();
+  readonly #rests = new Map<string, { until: number; since: number }>();
+
+  constructor(links: LaneLinks, takes: (job: Job) => boolean) {
+    this.#links = links;
+    this.#takes = takes;
+    this.#nap = new Nap(links.signal);
+  }
+
+  get noting(): boolean {
+    return this.#readers.size > 0;
+  }
+
+  note(note: Note): void {
+    for (const reader of this.#readers.values()) reader.turn.notes.take(note);
+  }
+
+  /** The queue has changed. */
+  notice(): void {
+    this.#nap.wake();
+  }
+
+  async run(): Promise<void> {
+    const { connection, database, signal } = this.#links;
+    while (!signal.aborted) {
+      const [first] = this.#jobs();
+      if (!first) {
+        await this.#nap.take(LONG_NAP_MS);
+        continue;
+      }
+      await withClient(connection, 'backfill', (reading) =>
+        watched({ reading, watching: database.client, signal }, () => this.#work(reading)),
+      ).catch(async (error: unknown) => {
+        if (!(error instanceof Spoilt) && !signal.aborted) this.#links.report(first, obstacleIn(error));
+        await this.#nap.take(RETRY_MS.waiting * 5);
+      });
+    }
+  }
+
+  #jobs(): Job[] {
+    const jobs = this.#links.queue.pending().filter(this.#takes);
+    const ids = new Set(jobs.map(({ id }) => id));
+    for (const id of this.#readers.keys()) if (!ids.has(id)) this.#drop(id);
+    for (const id of this.#rests.keys()) if (!ids.has(id)) this.#rests.delete(id);
+    return jobs;
+  }
+
+  async #work(client: pg.Client): Promise<void> {
+    for (let jobs = this.#jobs(); jobs.length; jobs = this.#jobs()) {
+      this.#links.signal.throwIfAborted();
+      const open = jobs.filter(({ id }) => this.#readers.has(id) || this.#readers.size < MOST_WAITING);
+      const due = (job: Job): number => (this.#rests.get(job.id)?.until ?? 0) - performance.now();
+      const job = open.find((candidate) => due(candidate) <= 0);
+      if (job) await this.#take(client, job);
+      else await this.#nap.take(open.reduce((soonest, other) => Math.min(soonest, due(other)), LONG_NAP_MS));
+    }
+  }
+
+  /** Throws `Spoilt` when the connection should be made anew. */
+  async #take(client: pg.Client, job: Job): Promise<void> {
+    const { queue, report, signal } = this.#links;
+    const reader = this.#readers.get(job.id) ?? new JobReader(new Turn(job, queue.sent(job), this.#links));
+    this.#readers.set(job.id, reader);
+    const wanted = (): boolean => {
+      report(job, undefined);
+      return queue.has(job);
+    };
+    try {
+      const obstacle = await reader.proceed(client, wanted);
+      if (!obstacle || obstacle.kind === 'blocked') this.#drop(job.id);
+      this.#rest(job, obstacle);
+    } catch (error) {
+      this.#drop(job.id);
+      if (!signal.aborted) this.#rest(job, obstacleIn(error));
+      throw new Spoilt();
+    }
+  }
+
+  #rest(job: Job, obstacle: Obstacle | undefined): void {
+    this.#links.report(job, obstacle);
+    if (!obstacle) return;
+    const now = performance.now();
+    const last = this.#rests.get(job.id);
+    const since = last && now - last.until < RETRY_MS.blocked ? last.since : now;
+    // The longer it has been stuck, the less often we look.
+    const delay = Math.min(Math.max(RETRY_MS[obstacle.kind], (now - since) / 10), 10_000);
+    this.#rests.set(job.id, { until: now + delay, since });
+  }
+
+  #drop(id: string): void {
+    this.#readers.get(id)?.turn.notes.spoil();
+    this.#readers.delete(id);
+  }
+}
+
+function obstacleIn(error: unknown): Obstacle {
+  if (error instanceof Spoilt)
+    return { kind: 'waiting', message: 'The table changed too much under a read, which is made again.' };
+  if (hasCode(error, SQLSTATE.lockNotAvailable, SQLSTATE.terminated, SQLSTATE.undefinedTable)) {
+    return { kind: 'waiting', message: 'It gives way to a session that needs a lock on the table.' };
+  }
+  if (hasCode(error, SQLSTATE.insufficientPrivilege)) {
+    return {
+      kind: 'blocked',
+      message: `A read was refused (${messageOf(error)}): grant the role SELECT on every captured column.`,
+    };
+  }
+  // The server's message about bad data may quote a value.
+  const code = (error as { code?: unknown }).code;
+  const cause = typeof code === 'string' && code.startsWith('22') ? `SQLSTATE ${code}` : messageOf(error);
+  return { kind: 'blocked', message: `A read failed (${cause}), and is tried again.` };
+}
