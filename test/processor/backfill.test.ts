@@ -1,0 +1,116 @@
+import { readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import type { Statement } from '../../lib/catalog/description.js';
+import type { WalRecord } from '../../lib/protocol/batch.js';
+import { readCheckpoint, readJobs } from '../../lib/protocol/state.js';
+import { MemoryStore } from '../support/memory-store.js';
+import { CONFIG, column, described, Rig } from '../support/rig.js';
+
+const FIXTURE = new URL('../fixtures/backfill-state-v1.json', import.meta.url);
+const header = { oid: 7, schema: 'public', name: 't', columns: ['id', 'n'], key: ['id'] };
+const COLUMNS = [column(1, 'id'), column(2, 'n')];
+const T = described(7, 't', COLUMNS);
+const witness = (more = {}) => ({ created: [], rewritten: [], ...more });
+const describe = (statement: Partial<Statement>): WalRecord => [
+  'describe',
+  '1110',
+  [{ relations: [], droppedRelations: [], ...statement }],
+];
+
+async function start(source = '', store = new MemoryStore()) {
+  const rig = new Rig(store);
+  let sequence = (await readCheckpoint(store))?.value.sequence ?? 0;
+  const play = (...records: WalRecord[]) => rig.feed(++sequence, records, [header]);
+  if (!sequence) {
+    await rig.configure(source);
+    await rig.feed(0);
+    await play(describe({ relations: [T], adoption: { config: CONFIG, last: true } }));
+  }
+  const jobs = async () => readJobs(store, (await readCheckpoint(store))?.value);
+  const first = async () => (await jobs())[0]?.id ?? '';
+  return { rig, play, jobs, first, types: () => rig.events.map(({ type }) => type) };
+}
+const LATEST = 'scan.startup.mode: latest-offset';
+
+test('a job is told from begin to end, with op_ts 0 on its rows, and then leaves the queue', async () => {
+  const { rig, play, jobs, first } = await start();
+  const id = await first();
+  await play(['begin', '1111', id, 2], ['reads', '1113', id, 0, [['1', '5']]]);
+  rig.chill();
+  await play(['reads', '1111', id, 0, [['2', null]]], ['end', '1113', id]);
+  expect(rig.events.slice(1)).toMatchObject([
+    { type: 'backfill_begin', reason: 'initial' },
+    { type: 'read', key: { id: 1 }, after: { id: 1, n: 5 }, meta: { op_ts: 0, row_kind: '+I' } },
+    { type: 'read', after: { id: 2, n: null } },
+    { type: 'backfill_end', reason: 'initial', rows: 2 },
+  ]);
+  expect(await jobs()).toEqual([]);
+});
+
+test.each([
+  ['a rewrite', { relations: [T], witness: witness({ rewritten: [7] }) }],
+  ['a new key', { relations: [{ ...T, key: ['n'] }], witness: witness() }],
+  ['a rename', { relations: [{ ...T, name: 'u' }], witness: witness() }],
+])('%s starts a job over, and what was read for the old one is dropped', async (_, statement) => {
+  const { play, jobs, first, types } = await start();
+  const id = await first();
+  await play(['begin', '1111', id, 2]);
+  await play(describe(statement), ['reads', '1113', id, 0, [['1', '5']]], ['end', '1115', id]);
+  expect(types().filter((type) => type === 'read' || type === 'backfill_end')).toEqual([]);
+  expect((await jobs()).map((job) => [job.id === id, job.table])).toEqual([
+    [false, `public.${statement.relations[0]?.name}`],
+  ]);
+});
+
+test('a table whose creation was seen needs no backfill, even if its rows came first', async () => {
+  const { play, jobs } = await start(LATEST);
+  await play(describe({ relations: [described(8, 'made', COLUMNS)], witness: witness({ created: [8] }) }));
+  await play(describe({ relations: [described(9, 'copy', COLUMNS, { trust: 'relation' })] }));
+  expect(await jobs()).toMatchObject([{ table: 'public.copy', reason: 'new_table' }]);
+  await play(describe({ relations: [described(9, 'copy', COLUMNS)], witness: witness({ created: [9] }) }));
+  expect(await jobs()).toEqual([]);
+});
+
+test('a change of type that no trigger saw may have been a rewrite', async () => {
+  const { play, jobs } = await start(LATEST);
+  const retyped = (type: string) => [{ ...T, columns: [column(1, 'id'), column(2, 'n', { type })] }];
+  await play(describe({ relations: retyped('oid'), witness: witness() }));
+  expect(await jobs()).toEqual([]);
+  await play(describe({ relations: retyped('integer') }));
+  expect(await jobs()).toMatchObject([{ reason: 'rewrite' }]);
+});
+
+test('a request is queued once however often it is made, and ends with a cancel or with its table', async () => {
+  const { play, jobs } = await start(LATEST);
+  const signal = (kind: 'request' | 'cancel', table = 'public.t'): WalRecord => ['signal', '1111', { kind, table }];
+  await play(signal('request'), signal('request'), signal('request', 'public.nothing'));
+  expect(await jobs()).toMatchObject([{ reason: 'requested', subscriptions: ['default'] }]);
+  await play(signal('cancel'));
+  expect(await jobs()).toEqual([]);
+  await play(signal('request'));
+  await play(describe({ droppedRelations: [7] }));
+  expect(await jobs()).toEqual([]);
+});
+
+test('rows whose large values were left behind are read again, and past a limit the whole table is', async () => {
+  const { play, jobs } = await start(LATEST);
+  const move = (id: number): WalRecord => ['u', `13${id}`, 0, [String(id), false], ['0', null], false];
+  await play(move(1), move(2), move(3));
+  expect((await jobs()).flatMap((job) => job.reread?.keys)).toEqual([['1'], ['2'], ['3']]);
+  await play(...Array.from({ length: 10_000 }, (_, id) => move(id + 4)));
+  expect((await jobs()).map(({ reason, reread }) => [reason, reread])).toEqual([['key_change', undefined]]);
+});
+
+test('a job half done is stored in format 1', async () => {
+  const { rig, play, first } = await start();
+  const id = await first();
+  const cursor = { relation: 7, after: { index: 1007, key: ['1'] } };
+  await play(['begin', '1111', id, 2], ['reads', '1113', id, 0, [['1', '5']]], ['cursor', '1115', id, cursor]);
+  await expect(`${JSON.stringify(rig.store.dump(), null, 1)}\n`).toMatchFileSnapshot(FIXTURE.pathname);
+});
+
+test('a cold processor finishes a job stored in format 1', async () => {
+  const { rig, play, first } = await start('', new MemoryStore(JSON.parse(readFileSync(FIXTURE, 'utf8'))));
+  await play(['end', '1111', await first()]);
+  expect(rig.events).toMatchObject([{ type: 'backfill_end', rows: 1 }]);
+});
