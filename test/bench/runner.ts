@@ -39,7 +39,7 @@ export async function compare(variants: Variant[], { turns, runsPerTurn }: Effor
   }));
 }
 
-function quantile(values: number[], share: number): number {
+export function quantile(values: number[], share: number): number {
   return values.toSorted((a, b) => a - b)[Math.ceil(values.length * share) - 1] ?? Number.NaN;
 }
 

@@ -1,16 +1,63 @@
-import type { ChangeEvent, Row } from '../../lib/protocol/events.js';
+import type { ChangeEvent, Row, RowEvent } from '../../lib/protocol/events.js';
 
-/** The rows that a subscriber would hold of a keyed table after these events, in the order of their keys. */
+interface Held {
+  row: Row;
+  partition: string | undefined;
+  /** The index of the last event that touched it. */
+  touched: number;
+}
+
+/** The rows that a subscriber would hold of a table after these events, in the order of their keys, else their values. */
 export function mirror(events: ChangeEvent[], table: string): Row[] {
-  const held = new Map<string, Row>();
-  for (const event of events) {
+  const keyed = new Map<string, Held>();
+  let keyless: Held[] = [];
+  const begins = new Map<string | undefined, number>();
+  const all = (): Held[] => [...keyed.values(), ...keyless];
+
+  function take(event: RowEvent, touched: number): void {
+    const partition = event.meta.partition_name;
+    if (event.key) {
+      const key = JSON.stringify(event.key);
+      const kept = event.unchanged && keyed.get(key)?.row;
+      if (event.after) keyed.set(key, { row: { ...kept, ...event.after }, partition, touched });
+      else keyed.delete(key);
+      return;
+    }
+    const before = event.before && JSON.stringify(event.before);
+    const index = before ? keyless.findIndex(({ row }) => JSON.stringify(row) === before) : -1;
+    if (index >= 0) keyless.splice(index, 1);
+    if (event.after) keyless.push({ row: { ...event.after }, partition, touched });
+  }
+
+  for (const [index, event] of distinct(events).entries()) {
     if (event.table !== table) continue;
-    if (event.type === 'truncate') held.clear();
-    if (!('key' in event)) continue;
-    const key = JSON.stringify(event.key);
-    if (event.after === null) held.delete(key);
-    else held.set(key, event.unchanged ? { ...held.get(key), ...event.after } : event.after);
+    if ('key' in event) take(event, index);
+    else if (event.type === 'truncate') {
+      keyed.clear();
+      keyless = [];
+    } else if (event.type === 'add_column') {
+      for (const { row } of all()) row[event.column] = event.existing_value;
+    } else if (event.type === 'drop_column') {
+      for (const { row } of all()) delete row[event.column];
+    } else if (event.type === 'backfill_begin') {
+      begins.set(event.partition, index);
+      keyless = keyless.filter((held) => !isWithin(held, event.partition));
+    } else if (event.type === 'backfill_end') {
+      const begin = begins.get(event.partition) ?? 0;
+      for (const [key, held] of keyed) if (held.touched < begin && isWithin(held, event.partition)) keyed.delete(key);
+    }
   }
   const { compare } = new Intl.Collator('en', { numeric: true });
-  return [...held].sort(([a], [b]) => compare(a, b)).map(([, row]) => row);
+  const named = [...keyed, ...keyless.map((held): [string, Held] => [JSON.stringify(held.row), held])];
+  return named.sort(([a], [b]) => compare(a, b)).map(([, { row }]) => row);
+}
+
+function isWithin(held: Held, partition: string | undefined): boolean {
+  return partition === undefined || held.partition === partition;
+}
+
+/** Each event once, at its first delivery. */
+export function distinct<Event extends ChangeEvent>(events: Event[]): Event[] {
+  const seen = new Set<string>();
+  return events.filter(({ id }) => !seen.has(id) && seen.add(id));
 }

@@ -5,6 +5,7 @@ import { type LocalCloud, openCloud } from '../../lib/local/cloud.js';
 import { runPipeline } from '../../lib/local/pipeline.js';
 import type { ChangeEvent, EventType, Row, RowEvent } from '../../lib/protocol/events.js';
 import type { OutgoingMessage } from '../../lib/protocol/services.js';
+import { readCheckpoint } from '../../lib/protocol/state.js';
 import type { Log, LogFields } from '../../lib/telemetry.js';
 import { type Cloud, startCloud } from './cloud.js';
 import { Command } from './command.js';
@@ -46,6 +47,8 @@ export class Trial {
   failure: unknown;
   /** While true, the processor takes no further message. */
   stalled = false;
+  /** By subscription: a depth that the reader is told in place of its queue's. */
+  readonly depths = new Map<string, number>();
 
   readonly #database: TestDatabase;
   readonly #cloud: Cloud;
@@ -96,7 +99,8 @@ export class Trial {
     await this.stop();
     const config = await this.#subscribe(settings);
     const cloud = await this.#open(config, this.#endpoint);
-    const { walQueue } = cloud.services;
+    const { walQueue, depthOf } = cloud.services;
+    cloud.services.depthOf = async (name) => this.depths.get(name) ?? depthOf(name);
     cloud.services.walQueue = {
       send: (message) => {
         this.walMessages.push(message);
@@ -132,6 +136,10 @@ export class Trial {
   /** Stops what `start` started, and keeps the slot. */
   async stop(): Promise<void> {
     this.#running?.stop.abort();
+    await this.ended();
+  }
+
+  async ended(): Promise<void> {
     await this.#running?.ended;
   }
 
@@ -149,6 +157,15 @@ export class Trial {
       await this.until('the committed changes', () => fences.some((e) => 'key' in e && e.key?.n === n), seconds);
     }
     for (const [name, inbox] of this.#inboxes) await this.until(`${name} to drain`, () => inbox.isDrained(), seconds);
+  }
+
+  /** Waits until no backfill is left, and all that is committed has been received. */
+  async backfilled(seconds?: number): Promise<void> {
+    const isIdle = async (): Promise<boolean> => (await readCheckpoint(this.services.store))?.value.jobs === null;
+    do {
+      await this.until('the backfills to end', isIdle, seconds);
+      await this.settle(seconds);
+    } while (!(await isIdle()));
   }
 
   inbox(subscription: string = this.#started.config.pipeline.subscriptions[0]?.name ?? ''): Inbox {

@@ -2,9 +2,11 @@ import { isCarried, keyAttnums } from './descriptions.js';
 
 /** What a backfill needs before it reads a relation. These run with their caller's rights. */
 export function layoutFunctions(major: number): string {
+  // Strategies run from 1 for < to 5 for >, and a descending column takes the opposite one.
   const operator = (strategy: number): string => `(
     select format('operator(%s.%s)', oprnamespace::regnamespace, oprname) from pg_amop join pg_operator o on o.oid = amopopr
-    where amopfamily = opcfamily and amoplefttype = opcintype and amoprighttype = opcintype and amopstrategy = ${strategy})`;
+    where amopfamily = opcfamily and amoplefttype = opcintype and amoprighttype = opcintype
+      and amopstrategy = case k.indoption[nth::int - 1] & 1 when 0 then ${strategy} else ${6 - strategy} end)`;
   return `
 -- Takes the lock of a read, which LOCK TABLE would refuse to a role with grants on columns only.
 create or replace function pgwake.hold(target oid) returns void language plpgsql set search_path = pg_catalog, pg_temp as $$
@@ -49,7 +51,7 @@ begin
       join pg_opclass oc on oc.oid = k.indclass[nth::int - 1]))
   from pg_class c join pg_namespace n on n.oid = c.relnamespace
   left join lateral (
-    select i.indexrelid, i.indclass, i.indcollation, ${keyAttnums(major)} as attnums from pg_index i
+    select i.indexrelid, i.indclass, i.indcollation, i.indoption, ${keyAttnums(major)} as attnums from pg_index i
     where i.indrelid = c.oid and i.indimmediate and i.indisvalid and (i.indisprimary or (i.indisreplident and c.relreplident = 'i'))
     order by i.indisreplident and c.relreplident = 'i' desc limit 1
   ) k on true

@@ -1,4 +1,5 @@
 import type { Lineage } from '../../catalog/lineage.js';
+import { withClient } from '../../postgres/connection.js';
 import type { Database } from '../../postgres/database.js';
 import type { Checkpoint } from '../../protocol/state.js';
 import type { Ledger } from '../ledger.js';
@@ -72,11 +73,14 @@ export class Backfills {
 
   /** Resolves once all that is committed now has been delivered, and no job is left. */
   async finished(): Promise<void> {
-    const { database, outflow, signal } = this.#links;
+    const { outflow, signal } = this.#links;
     let sequence = 0;
-    await this.markers.pass(database.client, () => {
-      sequence = outflow.cut();
-    });
+    const { done } = await withClient(this.#options.config.connection, 'backfill', (client) =>
+      this.markers.write(client, () => {
+        sequence = outflow.cut();
+      }),
+    );
+    await done;
     while (!this.#checkpoint || this.#checkpoint.sequence < sequence || this.#checkpoint.jobs !== null) {
       await this.#moved.take(1000);
       signal.throwIfAborted();

@@ -6,6 +6,7 @@ import { KeyedReader } from './keyed.js';
 import { readAtOnce } from './keyless.js';
 import { DEEP_QUEUE } from './pace.js';
 import type { Turn } from './turn.js';
+import type { Sessions } from './watchdog.js';
 
 const MOST_IN_FLIGHT = 2;
 
@@ -21,8 +22,9 @@ export class JobReader {
   }
 
   /** Reads while the job is `wanted`. Returns what stopped it, if anything did; it can then be called again. */
-  async proceed(client: pg.Client, wanted: () => boolean): Promise<Obstacle | undefined> {
+  async proceed(sessions: Sessions, wanted: () => boolean): Promise<Obstacle | undefined> {
     const { job, sent, leaves, notes, links } = this.turn;
+    const client = sessions.reading;
     notes.observe(await takeSnapshot(client));
     notes.check();
     const obstacle = (await this.#denial(client)) ?? (await this.#openWriter(client)) ?? (await this.#deepQueue());
@@ -30,7 +32,7 @@ export class JobReader {
 
     const estimate = job.reread?.keys.length ?? (await estimateRows(client, leaves));
     if (job.keyless) {
-      await readAtOnce(client, this.turn, leaves, async (place, read) => {
+      await readAtOnce(sessions, this.turn, leaves, async (place, read) => {
         this.turn.begin(place, estimate);
         await read();
         this.turn.end(place);
@@ -39,15 +41,15 @@ export class JobReader {
     }
     if (!sent.begun) await links.markers.pass(client, (place) => this.turn.act(() => this.turn.begin(place, estimate)));
     const flying: Promise<void>[] = [];
-    const stopped = await this.#readChunks(client, flying, wanted);
+    const stopped = await this.#readChunks(sessions, flying, wanted);
     await Promise.all(flying);
     if (!stopped && wanted()) await links.markers.pass(client, (place) => this.turn.act(() => this.turn.end(place)));
     return stopped;
   }
 
-  async #readChunks(client: pg.Client, flying: Promise<void>[], wanted: () => boolean): Promise<Obstacle | undefined> {
+  async #readChunks(sessions: Sessions, flying: Promise<void>[], wanted: () => boolean): Promise<Obstacle | undefined> {
     const { sent, leaves, links } = this.turn;
-    const reader = new KeyedReader(client, this.turn);
+    const reader = new KeyedReader(sessions.reading, this.turn);
     const start = sent.cursor;
     for (const relation of leaves) {
       if (start && (relation < start.relation || (relation === start.relation && !start.after))) continue;
@@ -59,7 +61,7 @@ export class JobReader {
         if (deep || !wanted()) return deep;
         const next = await reader.next(cursor);
         if (next === 'keyless') {
-          await readAtOnce(client, this.turn, [relation], async (place, read) => {
+          await readAtOnce(sessions, this.turn, [relation], async (place, read) => {
             await read();
             this.turn.move({ relation, after: null }, place);
           });

@@ -7,30 +7,33 @@ import { type Note, Spoilt } from './notes.js';
 import { Amendment, changesTo } from './patch.js';
 import { Reads } from './reads.js';
 import type { Turn } from './turn.js';
+import type { Sessions } from './watchdog.js';
 
 /**
  * Rows with no key cannot be merged with later changes. So they are read in one snapshot, which is amended to the
  * place of a marker, and the stream waits at that marker until all are sent. `around` may add records on either side.
  */
-export function readAtOnce(
-  client: pg.Client,
+export async function readAtOnce(
+  sessions: Sessions,
   turn: Turn,
   relations: number[],
   around: (place: Place, read: () => Promise<void>) => Promise<void>,
 ): Promise<void> {
   const { notes, links } = turn;
+  const { reading: client, watching } = sessions;
+  for (const oid of relations) await rehearse(client, turn, oid);
   const work = async (): Promise<void> => {
     // The marker may be long in coming, and we hold no lock until it has.
     await rows(client, `set local idle_in_transaction_session_timeout = '10min'`);
     notes.open(await takeSnapshot(client));
-    await links.markers.pass(links.database.client, (place) =>
+    await links.markers.pass(watching, (place) =>
       turn.act(() => {
         const missed = notes.close();
         return around(place, async () => {
           for (const oid of relations) {
             // Going back to the savepoint gives up the lock, of which thousands would crowd the server's lock table.
             await rows(client, 'savepoint reading');
-            await readRelation(client, turn, { oid, place, missed });
+            await readRelation(sessions, turn, { oid, place, missed });
             await client.query('rollback to reading; release reading');
           }
         });
@@ -40,14 +43,23 @@ export function readAtOnce(
   return transaction(client, work, 'isolation level repeatable read read only');
 }
 
+/** Meets a missing grant or a held lock now, before subscribers are told to forget their rows and the stream waits. */
+function rehearse(client: pg.Client, turn: Turn, oid: number): Promise<void> {
+  return transaction(client, async () => {
+    await hold(client, oid);
+    const { layout } = await readLayout(client, oid);
+    if (layout) await rows(client, `${wholeQuery(layout, turn.hiding(layout)).text} limit 0`);
+  });
+}
+
 async function readRelation(
-  client: pg.Client,
+  { reading: client, watching }: Sessions,
   turn: Turn,
   { oid, place, missed }: { oid: number; place: Place; missed: Note[] },
 ): Promise<void> {
-  const { database, pace } = turn.links;
+  const { pace } = turn.links;
   await hold(client, oid);
-  const [{ layout }, now] = await Promise.all([readLayout(client, oid), readLayout(database.client, oid)]);
+  const [{ layout }, now] = await Promise.all([readLayout(client, oid), readLayout(watching, oid)]);
   // After a rewrite or a truncate, an older snapshot finds the table empty.
   if (JSON.stringify(layout) !== JSON.stringify(now.layout)) throw new Spoilt();
   const reads = layout && (await Reads.open(place, turn.job.id, layout));

@@ -1,4 +1,3 @@
-import type pg from 'pg';
 import type { Connection } from '../../config/pipeline.js';
 import { messageOf } from '../../failure.js';
 import { withClient } from '../../postgres/connection.js';
@@ -9,14 +8,12 @@ import { JobReader } from './job-reader.js';
 import { type Note, Spoilt } from './notes.js';
 import type { JobQueue } from './queue.js';
 import { Turn, type TurnLinks } from './turn.js';
-import { watched } from './watchdog.js';
+import { type Sessions, watched } from './watchdog.js';
 
 export interface LaneLinks extends TurnLinks {
   connection: Connection;
   queue: JobQueue;
   signal: AbortSignal;
-  /** Tells why a job is not being read, or that it is again. */
-  report(job: Job, obstacle: Obstacle | undefined): void;
 }
 
 const RETRY_MS: Record<Obstacle['kind'], number> = { waiting: 50, paused: 1000, blocked: 2000 };
@@ -24,7 +21,7 @@ const RETRY_MS: Record<Obstacle['kind'], number> = { waiting: 50, paused: 1000, 
 const MOST_WAITING = 8;
 const LONG_NAP_MS = 60_000;
 
-/** Reads jobs one at a time, over a connection that is open only while there are any. A stuck job lets others by. */
+/** Reads jobs one at a time, over connections that are open only while there are any. A stuck job lets others by. */
 export class Lane {
   readonly #links: LaneLinks;
   readonly #takes: (job: Job) => boolean;
@@ -52,7 +49,7 @@ export class Lane {
   }
 
   async run(): Promise<void> {
-    const { connection, database, signal } = this.#links;
+    const { connection, signal } = this.#links;
     while (!signal.aborted) {
       const [first] = this.#jobs();
       if (!first) {
@@ -60,7 +57,9 @@ export class Lane {
         continue;
       }
       await withClient(connection, 'backfill', (reading) =>
-        watched({ reading, watching: database.client, signal }, () => this.#work(reading)),
+        withClient(connection, 'backfill watch', (watching) =>
+          watched({ reading, watching }, signal, () => this.#work({ reading, watching })),
+        ),
       ).catch(async (error: unknown) => {
         if (!(error instanceof Spoilt) && !signal.aborted) this.#links.report(first, obstacleIn(error));
         await this.#nap.take(RETRY_MS.waiting * 5);
@@ -76,28 +75,24 @@ export class Lane {
     return jobs;
   }
 
-  async #work(client: pg.Client): Promise<void> {
+  async #work(sessions: Sessions): Promise<void> {
     for (let jobs = this.#jobs(); jobs.length; jobs = this.#jobs()) {
       this.#links.signal.throwIfAborted();
       const open = jobs.filter(({ id }) => this.#readers.has(id) || this.#readers.size < MOST_WAITING);
       const due = (job: Job): number => (this.#rests.get(job.id)?.until ?? 0) - performance.now();
       const job = open.find((candidate) => due(candidate) <= 0);
-      if (job) await this.#take(client, job);
+      if (job) await this.#take(sessions, job);
       else await this.#nap.take(open.reduce((soonest, other) => Math.min(soonest, due(other)), LONG_NAP_MS));
     }
   }
 
-  /** Throws `Spoilt` when the connection should be made anew. */
-  async #take(client: pg.Client, job: Job): Promise<void> {
-    const { queue, report, signal } = this.#links;
+  /** Throws `Spoilt` when the connections should be made anew. */
+  async #take(sessions: Sessions, job: Job): Promise<void> {
+    const { queue, signal } = this.#links;
     const reader = this.#readers.get(job.id) ?? new JobReader(new Turn(job, queue.sent(job), this.#links));
     this.#readers.set(job.id, reader);
-    const wanted = (): boolean => {
-      report(job, undefined);
-      return queue.has(job);
-    };
     try {
-      const obstacle = await reader.proceed(client, wanted);
+      const obstacle = await reader.proceed(sessions, () => queue.has(job));
       if (!obstacle || obstacle.kind === 'blocked') this.#drop(job.id);
       this.#rest(job, obstacle);
     } catch (error) {

@@ -2,7 +2,7 @@ import { qualified } from '../../catalog/description.js';
 import type { Lineage } from '../../catalog/lineage.js';
 import type { Layout } from '../../postgres/chunk-query.js';
 import type { Database } from '../../postgres/database.js';
-import type { Cursor, Job } from '../../protocol/backfill.js';
+import type { Cursor, Job, Obstacle } from '../../protocol/backfill.js';
 import type { Markers, Place } from './markers.js';
 import { Notes, Spoilt } from './notes.js';
 import type { Pace } from './pace.js';
@@ -12,6 +12,8 @@ export interface TurnLinks {
   lineage: Lineage;
   markers: Markers;
   pace: Pace;
+  /** Tells why a job is not being read, or that it is again. */
+  report(job: Job, obstacle: Obstacle | undefined): void;
 }
 
 /** How much of a job this run has put into the stream, which may be ahead of the checkpoint. */
@@ -54,11 +56,13 @@ export class Turn {
     if (!leavesOf(this.job, this.links.lineage).every((oid) => known.has(oid))) throw new Spoilt();
     place.add((at) => ['begin', at, this.job.id, estimate]);
     this.sent.begun = true;
+    this.links.report(this.job, undefined);
   }
 
   move(cursor: Cursor, place: Place): void {
     place.add((at) => ['cursor', at, this.job.id, cursor], JSON.stringify(cursor).length);
     this.sent.cursor = cursor;
+    this.links.report(this.job, undefined);
   }
 
   end(place: Place): void {

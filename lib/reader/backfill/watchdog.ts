@@ -3,9 +3,17 @@ import { row, rows } from '../../postgres/query.js';
 
 const WATCH_MS = 200;
 
+/** Neither is the run's own session, whose transactions may wait, fail, or roll a marker back. */
+export interface Sessions {
+  reading: pg.Client;
+  /** Never in a transaction. */
+  watching: pg.Client;
+}
+
 /** Runs `work`, and ends the reading session as soon as another session waits for it, or the signal aborts. */
 export async function watched<T>(
-  { reading, watching, signal }: { reading: pg.Client; watching: pg.Client; signal: AbortSignal },
+  { reading, watching }: Sessions,
+  signal: AbortSignal,
   work: () => Promise<T>,
 ): Promise<T> {
   const { pid } = await row<{ pid: number }>(reading, 'select pg_backend_pid() as pid');

@@ -1,0 +1,110 @@
+// SNAPSHOT_ROUNDS=100 makes a long run. The seed fixes what each writer does, but not how they interleave.
+import { setTimeout as sleep } from 'node:timers/promises';
+import fc from 'fast-check';
+import type pg from 'pg';
+import { expect, test } from 'vitest';
+import { sendSignal } from '../../lib/postgres/signals.js';
+import type { Row, RowEvent } from '../../lib/protocol/events.js';
+import { distinct, mirror } from '../support/mirror.js';
+import { seed } from '../support/seed.js';
+import { startTrial } from '../support/trial.js';
+import { expectMirrored, initial } from './snapshotting.js';
+import { noise } from './workload.js';
+
+const ROUNDS = Number(process.env.SNAPSHOT_ROUNDS ?? 2);
+const TABLES = ['keyed', 'whole', 'keyless'];
+const IDS = 120;
+/** Large enough to be stored apart, and so to be left out of an update. */
+const BODY = noise(70);
+/** A duplicate key, a deadlock and a lock timeout. */
+const CONFLICTS = ['23505', '40P01', '55P03'];
+
+const id = fc.integer({ min: 1, max: IDS });
+const statement = fc
+  .tuple(fc.constantFrom(...TABLES), id, id)
+  .chain(([table, a, b]) =>
+    fc.constantFrom(
+      `insert into ${table} values (${a}, 0, ${BODY}) on conflict do nothing`,
+      `insert into ${table} values (${a}, 0, 'small') on conflict do nothing`,
+      `update ${table} set v = v + 1 where id between ${a} and ${a + 5}`,
+      `update ${table} set v = v + 1, body = ${BODY} where id = ${a}`,
+      `update ${table} set id = ${b} where id = ${a}`,
+      `delete from ${table} where id = ${a}`,
+      `savepoint s; delete from ${table} where id = ${a}; rollback to s`,
+    ),
+  );
+const transaction = fc
+  .tuple(fc.array(statement, { minLength: 1, maxLength: 3 }), fc.constantFrom(0, 0, 0, 0, 0, 0.005, 0.02, 0.15))
+  .map(([statements, seconds]) => `begin; ${statements.join('; ')}; select pg_sleep(${seconds}); commit`);
+
+async function write(session: pg.Client, script: string[], goesOn: () => boolean): Promise<void> {
+  await session.query(`set lock_timeout = '50ms'`);
+  for (let n = 0; goesOn(); n++) {
+    await session.query(script[n % script.length] ?? '').catch(async (error) => {
+      if (!CONFLICTS.includes(error.code)) throw error;
+      await session.query('rollback');
+    });
+  }
+}
+
+/** Reads that disagree with the events before them: a row that is gone, or other values than the last that were told. */
+function staleReads(events: RowEvent[]): string[] {
+  const told = new Map<string, Row | null>();
+  const stale: string[] = [];
+  for (const event of distinct(events).filter(({ key }) => key)) {
+    const key = `${event.table} ${event.key?.id}`;
+    const last = told.get(key);
+    const differs = last === null || Object.entries(last ?? {}).some(([name, value]) => event.after?.[name] !== value);
+    if (event.type === 'read' && differs) stale.push(`${key} at ${event.id}`);
+    told.set(key, event.after && { ...last, ...event.after });
+  }
+  return stale;
+}
+
+test('under writers and restarts, the mirror equals the table and no read is stale', {
+  timeout: 60_000 * ROUNDS,
+}, async () => {
+  const trial = await startTrial();
+  for (const table of TABLES) {
+    await trial.sql(`create table ${table} (id int ${table === 'keyless' ? '' : 'primary key'}, v int, body text);
+      alter table ${table} alter body set storage external, replica identity ${table === 'keyed' ? 'default' : 'full'};
+      insert into ${table} select n, 0, n || ${BODY} from generate_series(1, ${IDS}) n where n % 4 > 0`);
+  }
+  const sessions = await Promise.all([1, 2, 3].map(() => trial.connect()));
+  const rounds = fc.record({
+    chunk: fc.integer({ min: 5, max: 40 }),
+    restartMs: fc.array(fc.integer({ min: 0, max: 400 }), { maxLength: 2 }),
+  });
+
+  for (const [round, { chunk, restartMs }] of fc.sample(rounds, { seed, numRuns: ROUNDS }).entries()) {
+    let writing = true;
+    const writers = sessions.map((session, n) =>
+      write(session, fc.sample(transaction, { seed: seed + round * 3 + n, numRuns: 300 }), () => writing),
+    );
+    const from = round && trial.events.length;
+    const disturb = async () => {
+      await trial.start({ tables: TABLES.join(), source: initial(chunk) });
+      for (const table of round ? TABLES : []) {
+        await sendSignal(trial.client, trial.config.pipeline.slot, { kind: 'request', table: `public.${table}` });
+      }
+      for (const ms of restartMs) await sleep(ms).then(() => trial.start());
+      const hasEnded = (table: string) =>
+        trial.events.slice(from).some((event) => event.type === 'backfill_end' && event.table === `public.${table}`);
+      await trial.until('the backfills to end under writes', () => TABLES.every(hasEnded), 40);
+    };
+    await Promise.all([
+      ...writers,
+      disturb().finally(() => {
+        writing = false;
+      }),
+    ]);
+    await trial.backfilled();
+    await expectMirrored(trial, ...TABLES);
+    // A subscriber that had nothing before this round must be as well off.
+    for (const table of TABLES.map((name) => `public.${name}`)) {
+      expect(mirror(trial.events.slice(from), table), `${table} in round ${round}`).toEqual(trial.mirror(table));
+    }
+    expect(staleReads(trial.rows)).toEqual([]);
+  }
+  expect(trial.rows.some(({ unchanged }) => unchanged)).toBe(true);
+});
