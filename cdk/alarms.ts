@@ -65,6 +65,15 @@ export const PIPELINE_ALARMS: readonly PipelineRule[] = [
       "be missed. The poller's log names each fault and how to mend it.",
   },
   {
+    id: 'BackfillsBlocked',
+    metric: 'BackfillsBlocked',
+    threshold: 1,
+    minutes: 5,
+    description:
+      "A backfill cannot read its table, so subscribers lack that table's older rows. Live changes still flow. " +
+      "The reader's log names the table and the fix, such as a GRANT. The backfill then goes on by itself.",
+  },
+  {
     id: 'CheckpointAge',
     metric: 'CheckpointAgeSeconds',
     threshold: 300,

@@ -45,6 +45,7 @@ export class PipelineDashboard {
           graph('Rows in, events out', [metric('RowsRead'), metric('EventsDelivered')]),
           graph('Reader and slot (1 is yes)', [metric('ReaderHeartbeat'), metric('SlotActive'), metric('SlotLost')]),
           graph('Faults', [metric('ReaderRestarts'), metric('ProcessorErrors'), metric('Gaps')]),
+          graph('Backfills that need a person', [metric('BackfillsBlocked')]),
           graph('Schema changes', [metric('TriggersBroken'), metric('DriftHealed')]),
         ],
         [heading('How far behind?')],

@@ -13,7 +13,7 @@ source:
   tables: public.orders, public.customer_*
   tables.exclude: public.customer_tmp
   columns.exclude: public.orders.card_number # never leaves the reader
-  scan.startup.mode: latest-offset
+  scan.snapshot.rows-per-second: 20000 # existing rows are sent no faster than this
 
 # Each gets a FIFO queue of its own. `pgwake dev` prints the first, or the one that --subscription names.
 subscriptions:

@@ -10,7 +10,6 @@ export function setting(env: Environment, name: keyof typeof ENV): string {
   throw new Failure('operator', `The environment variable ${ENV[name]} is not set: deploy the stack again.`);
 }
 
-/** The reader sends to no subscription, so it may be told of none. */
 export function resourcesIn(env: Environment): Resources {
   const walQueueUrl = setting(env, 'walQueue');
   const queues: Record<string, string> = JSON.parse(env[ENV.queues] || '{}');

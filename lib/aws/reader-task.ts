@@ -4,6 +4,7 @@ import { readReaderRecord } from '../protocol/state.js';
 import { serveHealth, type Vitals, watching } from '../reader/health.js';
 import { Nap } from '../reader/nap.js';
 import { runReader } from '../reader/reader.js';
+import type { Telemetry } from '../telemetry.js';
 import { cloudWatchTelemetry } from './cloudwatch.js';
 import { readDeployedConfig } from './deployed-config.js';
 import { HEALTH_PORT } from './deployment.js';
@@ -27,7 +28,8 @@ export async function runReaderTask(env: Environment, signal: AbortSignal): Prom
     vitals.isFirst = !(await readReaderRecord(store));
     const telemetry = { log, meter: watching(meter, vitals) };
     const onReady = (): void => log.info('The reader is ready.', { slot: config.pipeline.slot });
-    await runReader({ config, store, overflow, walQueue, depthOf, telemetry, signal, onReady });
+    const outcome = await runReader({ config, store, overflow, walQueue, depthOf, telemetry, signal, onReady });
+    if (outcome === 'finished') await idle(telemetry, signal);
     log.info('The reader has stopped.');
     return 0;
   } catch (error) {
@@ -42,4 +44,10 @@ export async function runReaderTask(env: Environment, signal: AbortSignal): Prom
     health.close().closeAllConnections();
     clients.destroy();
   }
+}
+
+/** ECS would replace a task that exits. The heartbeat keeps its health check and the alarm on silence content. */
+async function idle({ log, meter }: Telemetry, signal: AbortSignal): Promise<void> {
+  log.info('The snapshot is finished and its slot is removed. Destroy the stack once the queues are empty.');
+  for (const nap = new Nap(signal); !signal.aborted; await nap.take(FLUSH_MS)) meter.gauge('ReaderHeartbeat', 1);
 }

@@ -1,11 +1,12 @@
 import type { Config } from '../config/pipeline.js';
 import { Failure, messageOf } from '../failure.js';
-import { type LocalCloud, openCloud, whileDeep } from '../local/cloud.js';
+import { drained, type LocalCloud, openCloud, whileDeep } from '../local/cloud.js';
 import type { Consumer } from '../local/consumer.js';
 import { runPipeline } from '../local/pipeline.js';
 import { teardown } from '../postgres/teardown.js';
 import { SlotBusy } from '../reader/slot.js';
 import type { Telemetry } from '../telemetry.js';
+import { showProgress } from './dev-progress.js';
 import { createPrinter } from './printer.js';
 import { say } from './stderr-log.js';
 
@@ -19,7 +20,7 @@ export interface DevRun {
   stop: AbortController;
 }
 
-/** Runs the pipeline until it is stopped. On embedded services nothing of it is left in the database afterwards. */
+/** Runs the pipeline until it is stopped, or its snapshot is over. On embedded services nothing of it is left in the database afterwards. */
 export async function runDev({ config, endpoint, printed, telemetry, stop }: DevRun): Promise<void> {
   const embedded = endpoint === undefined;
   const printer = createPrinter(process.stdout, stop);
@@ -32,7 +33,10 @@ export async function runDev({ config, endpoint, printed, telemetry, stop }: Dev
 
   const cloud = await openCloud(config.pipeline, endpoint);
   let wasReady = false;
+  let isFinished = false;
   let failure: unknown;
+  const ended = new AbortController();
+  const progress = showProgress(cloud.services.store, ended.signal);
   await runPipeline({
     config,
     cloud,
@@ -45,12 +49,17 @@ export async function runDev({ config, endpoint, printed, telemetry, stop }: Dev
       if (printed === undefined) tellQueues(config, cloud);
       say('ready');
     },
+    onFinished(): void {
+      isFinished = true;
+      say('the snapshot is finished, and its slot is removed');
+    },
   }).catch((error: unknown) => {
     failure = error;
   });
+  ended.abort();
 
   // A busy slot, and all that goes with it, is another process's.
-  if (embedded && !(failure instanceof SlotBusy)) {
+  if (embedded && !isFinished && !(failure instanceof SlotBusy)) {
     await teardown(config).catch((cause: unknown) => {
       const leftover = notRemoved(config, cause);
       if (failure === undefined) failure = leftover;
@@ -58,7 +67,16 @@ export async function runDev({ config, endpoint, printed, telemetry, stop }: Dev
       else telemetry.log[wasReady ? 'error' : 'debug'](leftover.message);
     });
   }
+  if (isFinished && embedded && printed === undefined) {
+    say('the queues go when this process does, so it waits until your consumers have emptied them');
+    await drained(
+      cloud,
+      config.pipeline.subscriptions.map(({ name }) => name),
+      stop.signal,
+    );
+  }
   await cloud.close();
+  await progress;
   if (failure !== undefined) throw failure;
   printer.check();
 }

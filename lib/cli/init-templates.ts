@@ -9,7 +9,6 @@ source:
   username: cdc
   secret: pgwake/cdc # in Secrets Manager, with a username and a password
   tables: public.orders
-  scan.startup.mode: latest-offset
 
 # Each gets a FIFO queue of its own.
 subscriptions:

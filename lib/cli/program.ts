@@ -1,6 +1,8 @@
 import fs from 'node:fs';
 import { Command, Option } from 'commander';
 
+const ENDPOINT = 'the emulator that "pgwake dev --endpoint" uses';
+
 /** The command line's grammar. Each command is imported only when it runs, so that help and mistakes come at once. */
 export function createProgram(): Command {
   const program = new Command('pgwake')
@@ -37,9 +39,29 @@ export function createProgram(): Command {
     .argument('[table]', 'schema.table')
     .addOption(new Option('--typescript', 'print row types').conflicts('json'))
     .option('--json', 'print JSON')
-    .option('--endpoint <url>', 'the emulator that "pgwake dev --endpoint" uses')
+    .option('--endpoint <url>', ENDPOINT)
     .action(async (table: string | undefined, _, command: Command) =>
       (await import('./schema.js')).schema(table, command.optsWithGlobals()),
+    );
+
+  program
+    .command('status')
+    .description("show the slot's lag, the checkpoint, the queues' depths and each backfill's progress")
+    .option('--watch', 'look again every 2 seconds')
+    .option('--json', 'print JSON')
+    .option('--endpoint <url>', ENDPOINT)
+    .action(async (_, command: Command) => (await import('./status.js')).status(command.optsWithGlobals()));
+
+  program
+    .command('backfill')
+    .description("send a table's rows again, while changes keep flowing")
+    .argument('<table>', 'schema.table; a bare name is in public')
+    .option('--subscription <name>', "only to this one (default: all that get the table's read events)")
+    .option('--partition <name>', 'only this partition')
+    .option('--cancel', 'end such backfills instead')
+    .option('--endpoint <url>', ENDPOINT)
+    .action(async (table: string, _, command: Command) =>
+      (await import('./backfill.js')).backfill(table, command.optsWithGlobals()),
     );
 
   return program;

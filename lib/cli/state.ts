@@ -1,9 +1,10 @@
+import { queueDepth } from '../aws/queue.js';
 import { connectServices, createClients } from '../aws/services.js';
 import { loadConfig } from '../config/load.js';
-import type { Config } from '../config/pipeline.js';
+import { resourceNames } from '../config/names.js';
 import { Failure } from '../failure.js';
-import { findResources } from '../local/provision.js';
-import type { Store } from '../protocol/services.js';
+import type { StatusPorts } from '../inspect/status.js';
+import { findQueue, findResources } from '../local/provision.js';
 
 /** The options that say which pipeline a command is about. */
 export interface StateOptions {
@@ -11,13 +12,8 @@ export interface StateOptions {
   endpoint?: string;
 }
 
-export interface PipelineState {
-  config: Config;
-  store: Store;
-}
-
 /** Opens the state of a pipeline that runs elsewhere, or has run, for as long as `work` takes. It creates nothing. */
-export async function withState<T>(options: StateOptions, work: (state: PipelineState) => Promise<T>): Promise<T> {
+export async function withState<T>(options: StateOptions, work: (state: StatusPorts) => Promise<T>): Promise<T> {
   if (options.endpoint === undefined) {
     throw new Failure(
       'input',
@@ -29,7 +25,14 @@ export async function withState<T>(options: StateOptions, work: (state: Pipeline
   const clients = createClients(options.endpoint);
   try {
     const { store } = connectServices(clients, await findResources(clients, config.pipeline.name, []));
-    return await work({ config, store });
+    const names = resourceNames(config.pipeline.name);
+    const depthOf = async (subscription: string | null): Promise<number> => {
+      const name = subscription === null ? names.walQueue : names.subscriptionQueue(subscription);
+      const url = await findQueue(clients, name);
+      if (url === undefined) throw new Failure('operator', `There is no queue ${name}: "pgwake dev" creates it.`);
+      return queueDepth(clients.sqs, url);
+    };
+    return await work({ config, store, depthOf });
   } finally {
     clients.destroy();
   }

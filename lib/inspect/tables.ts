@@ -1,5 +1,7 @@
+import { qualified } from '../catalog/description.js';
 import type { Shape } from '../catalog/shape.js';
 import { nearest } from '../config/nearest.js';
+import { parseTablePattern } from '../config/patterns.js';
 import { Failure } from '../failure.js';
 import { eachAtOnce } from '../processor/at-once.js';
 import type { StoredTable } from '../processor/catalog.js';
@@ -32,7 +34,7 @@ export function readTable(store: Store, wanted: string): Promise<CurrentTable> {
     const tables = index?.tables ?? [];
     const exact = tables.filter(([name]) => name === wanted);
     const [match, ...others] = exact.length ? exact : tables.filter(([name]) => withoutSchema(name) === wanted);
-    if (!match) throw unknown(wanted, namesOf(tables));
+    if (!match) throw unknownTable(wanted, namesOf(tables));
     if (!others.length) return readCurrent(store, ...match);
     const names = namesOf([match, ...others]).sort();
     throw new Failure('input', `Several schemas have a table "${wanted}": choose from ${names.join(', ')}.`);
@@ -52,10 +54,25 @@ function withoutSchema(name: string): string {
   return name.replace(/^(?:(?:"[^"]*")+|[^.]*)\./, '');
 }
 
-function unknown(wanted: string, names: string[]): Failure {
+/** A name as the pipeline file would spell it, where a bare one is in `public`, in the spelling of events. */
+export function inPublic(wanted: string): string {
+  try {
+    const { literal } = parseTablePattern(wanted);
+    if (literal) return qualified(literal);
+  } catch {
+    // What is no pattern may still be a name.
+  }
+  return `public.${wanted}`;
+}
+
+export function nearestTable(wanted: string, names: string[]): string | undefined {
   const bare = nearest(withoutSchema(wanted), names.map(withoutSchema));
   const alike = names.filter((name) => withoutSchema(name) === bare);
-  const guess = nearest(wanted, alike) ?? alike[0];
+  return nearest(wanted, alike) ?? alike[0];
+}
+
+export function unknownTable(wanted: string, names: string[]): Failure {
+  const guess = nearestTable(wanted, names);
   const fix = guess ? `Did you mean ${guess}?` : 'Run "pgwake schema" without a table to list them.';
   return new Failure('input', `The pipeline knows no table "${wanted}". ${fix}`);
 }

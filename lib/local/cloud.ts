@@ -66,3 +66,11 @@ export function whileDeep(cloud: LocalCloud, subscription: string): (signal: Abo
     while (!signal.aborted && (await queueDepth(cloud, cloud.queueUrl(subscription))) >= DEEP) await sleep(50);
   };
 }
+
+/** Resolves once these subscriptions' messages have all been consumed, or the signal aborts. */
+export async function drained(cloud: LocalCloud, subscriptions: Iterable<string>, signal: AbortSignal): Promise<void> {
+  for (const name of subscriptions) {
+    // A queue that cannot be measured may hold anything, and its consumer reports the outage.
+    while (!signal.aborted && (await queueDepth(cloud, cloud.queueUrl(name)).catch(() => 1)) > 0) await sleep(50);
+  }
+}

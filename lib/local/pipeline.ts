@@ -2,7 +2,7 @@ import type { Config } from '../config/pipeline.js';
 import { processorHandler } from '../processor/handler.js';
 import { runReader } from '../reader/reader.js';
 import type { Telemetry } from '../telemetry.js';
-import type { LocalCloud } from './cloud.js';
+import { drained, type LocalCloud } from './cloud.js';
 import { type Consumer, consumerHandler } from './consumer.js';
 import { pollQueue } from './event-source.js';
 import { schedulePoller } from './schedule.js';
@@ -16,13 +16,18 @@ export interface PipelineRun {
   consumers: Map<string, Consumer>;
   /** Called once, when every later commit will be delivered. */
   onReady(): void;
+  /** Called when a snapshot has all been queued, and its slot removed. */
+  onFinished?(): void;
   /** Awaited before each call of the processor, to hold it back. It must resolve when its signal aborts. */
   throttle?: ((signal: AbortSignal) => Promise<void>) | undefined;
   /** The wait before each run of the poller. Default: a minute. */
   pollEveryMs?: number | undefined;
 }
 
-/** Runs the reader, the processor, the poller and the consumers in this process, until the signal aborts or a part fails. */
+/**
+ * Runs the reader, the processor, the poller and the consumers in this process, until the signal aborts, a part fails,
+ * or the consumers have had all of a `scan.startup.mode: snapshot`.
+ */
 export async function runPipeline(run: PipelineRun): Promise<void> {
   const { config, cloud, telemetry, onReady, pollEveryMs = 60_000 } = run;
   const { store, overflow, walQueue, depthOf } = cloud.services;
@@ -52,7 +57,20 @@ export async function runPipeline(run: PipelineRun): Promise<void> {
     ),
   ];
   // The pollers outlive the reader, whose clean stop waits for the processor's last checkpoint.
-  const reader = runReader({ config, store, overflow, walQueue, depthOf, telemetry, signal: reading.signal, onReady });
+  const reader = runReader({
+    config,
+    store,
+    overflow,
+    walQueue,
+    depthOf,
+    telemetry,
+    signal: reading.signal,
+    onReady,
+  }).then(async (outcome) => {
+    if (outcome !== 'finished') return;
+    run.onFinished?.();
+    await drained(cloud, run.consumers.keys(), reading.signal);
+  });
   const outcomes = await Promise.allSettled([
     reader.finally(() => polling.abort()).finally(stopReading),
     ...pollers.map((poller) => poller.finally(stopReading)),

@@ -24,6 +24,11 @@ export function findResources(clients: Clients, pipelineName: string, subscripti
   return gather(clients, pipelineName, subscriptionNames, (each) => each.find());
 }
 
+/** The URL of a queue, if there is one of that name. */
+export function findQueue(clients: Clients, name: string): Promise<string | undefined> {
+  return queue(clients, name).find();
+}
+
 async function gather(
   clients: Clients,
   pipelineName: string,

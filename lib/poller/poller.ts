@@ -4,6 +4,7 @@ import { withClient } from '../postgres/connection.js';
 import { explain } from '../postgres/explain.js';
 import { row } from '../postgres/query.js';
 import type { Store } from '../protocol/services.js';
+import { readReaderRecord } from '../protocol/state.js';
 import type { Telemetry } from '../telemetry.js';
 
 export interface PollerPorts {
@@ -24,6 +25,8 @@ export async function poll(duties: Duty[], ports: PollerPorts): Promise<void> {
     ports.telemetry.log.error(failure.message);
     failures.push(failure);
   };
+  // A finished snapshot has left nothing in the database, which may itself be gone.
+  if ((await readReaderRecord(ports.store).catch(note))?.value.finished) return;
   await withClient(connection, 'poller', async (client) => {
     for (const duty of duties) await duty(client, ports).catch(note);
   }).catch(note);

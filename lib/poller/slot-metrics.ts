@@ -3,11 +3,24 @@ import { rows } from '../postgres/query.js';
 import { readReaderRecord } from '../protocol/state.js';
 import type { PollerPorts } from './poller.js';
 
-interface SlotState {
+export interface SlotState {
   active: boolean;
   invalid: boolean;
-  retained: string | null;
-  lag: string | null;
+  retainedBytes: number;
+  lagBytes: number;
+}
+
+export async function readSlotState(client: pg.Client, name: string): Promise<SlotState | undefined> {
+  const [slot] = await rows<SlotState>(
+    client,
+    `select active,
+       coalesce(to_jsonb(s)->>'wal_status' = 'lost' or to_jsonb(s)->>'invalidation_reason' is not null, false) as invalid,
+       greatest(pg_wal_lsn_diff(pg_current_wal_lsn(), restart_lsn), 0)::float8 as "retainedBytes",
+       greatest(pg_wal_lsn_diff(pg_current_wal_lsn(), confirmed_flush_lsn), 0)::float8 as "lagBytes"
+     from pg_replication_slots s where slot_name = $1 and database = current_database()`,
+    [name],
+  );
+  return slot;
 }
 
 /** Measures the slot from outside the reader, so that the figures go on when the reader does not. */
@@ -15,21 +28,13 @@ export async function measureSlot(client: pg.Client, { config, store, telemetry 
   const { slot: name } = config.pipeline;
   const { meter, log } = telemetry;
   // Read first: the record is written after the slot is made, so a first start never looks like a loss.
-  const record = (await readReaderRecord(store))?.value;
-  const hasRun = record !== undefined && !record.finished;
-  const [slot] = await rows<SlotState>(
-    client,
-    `select active,
-       coalesce(to_jsonb(s)->>'wal_status' = 'lost' or to_jsonb(s)->>'invalidation_reason' is not null, false) as invalid,
-       pg_wal_lsn_diff(pg_current_wal_lsn(), restart_lsn)::text as retained,
-       pg_wal_lsn_diff(pg_current_wal_lsn(), confirmed_flush_lsn)::text as lag
-     from pg_replication_slots s where slot_name = $1 and database = current_database()`,
-    [name],
-  );
-  const lost = slot ? slot.invalid : hasRun;
+  const hasRun = (await readReaderRecord(store)) !== undefined;
+  const slot = await readSlotState(client, name);
+  // A snapshot that finishes removes its slot, perhaps since this poll began.
+  const lost = slot ? slot.invalid : hasRun && !(await readReaderRecord(store))?.value.finished;
   meter.gauge('SlotLost', Number(lost));
   meter.gauge('SlotActive', Number(slot?.active ?? false));
-  meter.gauge('SlotRetainedBytes', Math.max(0, Number(slot?.retained ?? 0)));
-  meter.gauge('SlotLagBytes', Math.max(0, Number(slot?.lag ?? 0)));
+  meter.gauge('SlotRetainedBytes', slot?.retainedBytes ?? 0);
+  meter.gauge('SlotLagBytes', slot?.lagBytes ?? 0);
   if (lost) log.error(`The slot ${name} is ${slot ? 'invalid' : 'gone'}: the reader's log says what to do.`);
 }

@@ -52,6 +52,7 @@ test('counts are summed, gauges are maxima, and their absence is no fault', () =
   const quiet = { TreatMissingData: 'notBreaching', ComparisonOperator: 'GreaterThanOrEqualToThreshold' };
   template.hasResourceProperties(ALARM, { MetricName: 'ProcessorErrors', Statistic: 'Sum', ...quiet });
   template.hasResourceProperties(ALARM, { MetricName: 'SlotRetainedBytes', Statistic: 'Maximum', ...quiet });
+  template.hasResourceProperties(ALARM, { MetricName: 'BackfillsBlocked', Statistic: 'Maximum', ...quiet });
   template.hasResourceProperties(ALARM, { MetricName: 'TriggersBroken', Statistic: 'Maximum', ...quiet });
 });
 

@@ -159,6 +159,15 @@ describe('a synthesized pipeline', () => {
     expect(shared.map((each) => /events\/(\w+)\/\*/.exec(each)?.[1]).sort()).toEqual(['far', 'near', 'remote']);
   });
 
+  test("lets the reader measure subscriptions' queues, and no more", () => {
+    const policy = only(full, 'AWS::IAM::Policy', 'CdcReaderTaskTaskRole');
+    expect(JSON.stringify(only(full, 'AWS::ECS::TaskDefinition'))).toContain('/222222222222/theirs.fifo');
+    expect(allowed(policy, 'sqs:GetQueueAttributes').join()).toContain('theirs.fifo');
+    for (const action of ['sqs:SendMessage', 'sqs:ReceiveMessage']) {
+      expect(allowed(policy, action).join()).not.toMatch(/theirs|Subscriptions/);
+    }
+  });
+
   test.each(['CdcReaderTaskTaskRole', 'CdcPoller', 'CdcLifecycle'])('lets %s log in', (role) => {
     expect(allowed(only(full, 'AWS::IAM::Policy', role), 'secretsmanager:GetSecretValue')).toHaveLength(1);
     expect(allowed(only(bare, 'AWS::IAM::Policy', role), 'rds-db:connect').join()).toContain('dbuser:*/cdc');

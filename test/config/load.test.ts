@@ -36,6 +36,9 @@ describe('a pipeline file', () => {
       name: 'pgwake',
       slot: 'pgwake',
       lingerMs: 200,
+      startup: 'initial',
+      chunkRows: 8096,
+      rowsPerSecond: null,
       behavior: 'evolve',
       ddlCapture: 'auto',
       includeStatement: false,
@@ -51,6 +54,14 @@ describe('a pipeline file', () => {
     const behaving = (word: string) => parse(`${source}pipeline:\n  schema.change.behavior: ${word}`).config.pipeline;
     expect(behaving('LENIENT')).toMatchObject({ behavior: 'lenient', ddlCapture: 'polling', includeStatement: true });
     expect(behaving('try_evolve').behavior).toBe('evolve');
+  });
+
+  it('says how existing rows are read, and for whom', () => {
+    const scan = 'startup.mode: Snapshot, incremental.snapshot.chunk.size: 50, snapshot.rows-per-second: 200';
+    const subscriptions = '[{name: a}, {name: b, start: backfill}, {name: c, start: LATEST}]';
+    const { pipeline } = parse(`${BASE}  scan: {${scan}}\nsubscriptions: ${subscriptions}`).config;
+    expect(pipeline).toMatchObject({ startup: 'snapshot', chunkRows: 50, rowsPerSecond: 200 });
+    expect(pipeline.subscriptions.map(({ start }) => start)).toEqual([undefined, 'backfill', 'latest']);
   });
 
   it('may be pasted from a web page', () => {
@@ -137,7 +148,10 @@ describe('a mistake', () => {
     ['  tables: b', /:6: .*already set on line 5/],
     ['  password: ${NO}', /:6: .*NO is not set/],
     ['\tport: 1', /:6: .*tabs/],
-    ['  scan.startup.mode: initial', /:6: .*not built yet/],
+    ['  scan.startup.mode: earliest-offset', /:6: .*initial.*latest-offset.*snapshot/],
+    ['  scan.incremental.snapshot.chunk.size: 0', /:6: .*chunk.size must be a whole number/],
+    ['  scan.snapshot.rows-per-second: 0.5', /:6: .*rows-per-second must be a whole number/],
+    ['subscriptions: [{name: a, start: earliest}]', /:6: .*backfill.*latest/],
     ['transform:\n  - source-table: a', /:6: transform is not built yet/],
     ['  tables.exclude:\n    - a\n    - b(', /:8: the pattern b\(/],
     ['  tables.exclude: other.public.a', /:6: .*reads shop/],

@@ -11,6 +11,7 @@ test('the demo narrates on stderr, prints its events on stdout, and ends', async
   const types = demo.events.map(({ type }) => type);
   expect(types).toEqual(expect.arrayContaining(['create_table', 'insert', 'update', 'delete', 'truncate']));
   expect(types.join(' ')).toContain('insert rename_column add_column insert');
+  expect(types.slice(0, types.indexOf('insert')).filter((type) => type === 'read')).toHaveLength(2);
   expect(demo.stdout).not.toContain('card_number');
 });
 

@@ -74,3 +74,16 @@ test('a second dev is turned away, and takes nothing from the first', async () =
   await database.sql('insert into ticks values (1)');
   await dev.until('the row', () => dev.events.some(({ type }) => type === 'insert'));
 });
+
+test('in snapshot mode dev shows its progress, prints every row, and ends by itself', async () => {
+  const database = await createDatabase();
+  await database.sql(TICKS, 'insert into ticks select generate_series(1, 400)', 'analyze ticks');
+  const source = { 'scan.startup.mode': 'snapshot', 'scan.snapshot.rows-per-second': 128 };
+  const dev = new Command(['dev'], pipelineFile(database, { tables: 'ticks', source }));
+  expect(await dev.exit, dev.stderr).toBe(0);
+  expect(dev.events.filter(({ type }) => type === 'read')).toHaveLength(400);
+  expect(dev.events.at(-1)).toMatchObject({ type: 'backfill_end', rows: 400 });
+  expect(dev.stderr).toMatch(/backfill of public\.ticks .*\[[#-]{20}\] \d+% .* of about \d+ rows/);
+  expect(dev.stderr).toContain('the snapshot is finished');
+  expect(await leftovers(database)).toEqual([]);
+});

@@ -45,3 +45,11 @@ test('a duty that fails fails the poll, after the rest have run', async () => {
   await expect(poll([broken, measureSlot], ports)).rejects.toThrow('division by zero');
   expect(gauges).toHaveProperty('SlotLost');
 });
+
+test('after a snapshot has finished, no duty runs and the database is left alone', async () => {
+  const { gauges, ports } = await setUp();
+  await ports.store.swapRecord(KEYS.reader, undefined, { revision: '1', value: { version: 1, finished: true } });
+  ports.config.connection.database = 'dropped_since';
+  await poll([measureSlot], ports);
+  expect(gauges).toEqual({});
+});

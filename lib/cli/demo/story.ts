@@ -20,21 +20,23 @@ export const SHOP = `
   );
   alter table orders replica identity full;
   create table carts (customer_id int primary key, items text[] not null);
+  insert into customers values (7, 'Mary', 'mary@example.com', '5555555555554444');
+  insert into orders values (1000, 7, 'shipped', 18.00, '{kettle}');
 `;
 
 /** The keys of `source` that say what is captured. */
 export const CAPTURE = {
   tables: 'public.*',
   'columns.exclude': 'public.customers.card_number',
-  'scan.startup.mode': 'latest-offset',
 };
 
 /** The first scene is narrated before the pipeline starts, and owns the events that starting gives. */
 export const SCENES: Scene[] = [
   {
-    narration: 'A shop has three tables. Each is announced, with its columns, before any of its rows.',
+    narration:
+      'A shop has three tables. Each is announced with its columns, and a snapshot sends the rows already there.',
     sql: [],
-    isOver: (events) => events.filter(({ type }) => type === 'create_table').length === 3,
+    isOver: (events) => events.filter(({ type }) => type === 'backfill_end').length === 3,
   },
   {
     narration: 'Ada signs up and fills a cart. Her card number is an excluded column, so no queue ever holds it.',

@@ -1,0 +1,20 @@
+import { type BackfillOrder, orderBackfill } from '../inspect/backfill.js';
+import { type StateOptions, withState } from './state.js';
+import { say } from './stderr-log.js';
+
+export type BackfillOptions = StateOptions & Omit<BackfillOrder, 'table'>;
+
+export async function backfill(wanted: string, options: BackfillOptions): Promise<void> {
+  const order = {
+    table: wanted,
+    subscription: options.subscription,
+    partition: options.partition,
+    cancel: options.cancel,
+  };
+  const { kind, table, partition, subscriptions, isStreaming } = await withState(options, (state) =>
+    orderBackfill(state, order),
+  );
+  const what = `${table}${partition ? ` (partition ${partition})` : ''} for ${subscriptions.join(', ')}`;
+  say(kind === 'cancel' ? `asked to cancel any backfill of ${what}` : `asked for a backfill of ${what}`);
+  say(isStreaming ? '"pgwake status" shows the backfills' : 'no reader is running, so this waits until one starts');
+}

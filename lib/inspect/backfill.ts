@@ -1,0 +1,105 @@
+import { qualified } from '../catalog/description.js';
+import { nearest } from '../config/nearest.js';
+import type { Config, Pipeline } from '../config/pipeline.js';
+import { Failure } from '../failure.js';
+import { readSlotState } from '../poller/slot-metrics.js';
+import { withClient } from '../postgres/connection.js';
+import { explain } from '../postgres/explain.js';
+import { hasCode, SQLSTATE } from '../postgres/query.js';
+import { sendSignal } from '../postgres/signals.js';
+import { Audiences } from '../processor/audience.js';
+import type { StoredTable } from '../processor/catalog.js';
+import type { Selection, Signal } from '../protocol/backfill.js';
+import type { Store } from '../protocol/services.js';
+import { readLinked, readPipeline, readReaderRecord } from '../protocol/state.js';
+import { readCommitted } from './committed.js';
+import { inPublic, nearestTable, unknownTable } from './tables.js';
+
+/** The names are as the user typed them. */
+export interface BackfillOrder extends Selection {
+  cancel?: boolean;
+}
+
+/** The names are as subscribers know them. */
+export interface BackfillReceipt {
+  kind: 'request' | 'cancel';
+  table: string;
+  partition: string | null;
+  subscriptions: string[];
+  /** Whether a reader holds the slot. If none does, the signal waits there. */
+  isStreaming: boolean;
+}
+
+/** Checks an order against the stored state, and puts it into the stream, where nobody could be told of a mistake. */
+export async function orderBackfill(
+  { config, store }: { config: Config; store: Store },
+  order: BackfillOrder,
+): Promise<BackfillReceipt> {
+  if ((await readReaderRecord(store))?.value.finished) {
+    const fix = 'start a pipeline under another name to send the rows again';
+    throw new Failure('input', `The pipeline has finished its snapshot and removed its slot: ${fix}.`);
+  }
+  const { pipeline, table } = await findTable(store, order.table);
+  const name = qualified(table);
+  const partition = order.partition === undefined ? undefined : findPartition(table, order.partition);
+  const subscriptions = findReaders(pipeline, table, order.subscription);
+  const kind = order.cancel ? 'cancel' : 'request';
+  const isStreaming = await send(config, { kind, table: name, partition, subscription: order.subscription });
+  return { kind, table: name, partition: partition ?? null, subscriptions, isStreaming };
+}
+
+function findTable(store: Store, wanted: string): Promise<{ pipeline: Pipeline; table: StoredTable }> {
+  return readCommitted(store, async ({ checkpoint, index }) => {
+    if (!checkpoint) throw new Failure('input', 'The pipeline has not run yet: start it, then try again.');
+    const keys = new Map(index?.tables);
+    const key = keys.get(wanted) ?? keys.get(inPublic(wanted));
+    if (key === undefined) throw unknownTable(wanted, [...keys.keys()]);
+    const table = await readLinked<StoredTable>(store, key);
+    if (table.shape) return { pipeline: await readPipeline(store, checkpoint.config), table };
+    const fix = 'run "pgwake schema" to list the tables that are';
+    throw new Failure('input', `${qualified(table)} is no longer captured: ${fix}.`);
+  });
+}
+
+function findPartition(table: StoredTable, wanted: string): string {
+  const names = table.members.map(qualified).filter((name) => name !== qualified(table));
+  const found = [wanted, inPublic(wanted)].find((name) => names.includes(name));
+  if (found !== undefined) return found;
+  const guess = nearestTable(wanted, names);
+  const fix = guess ? `Did you mean ${guess}?` : 'Leave out --partition to mean the whole table.';
+  throw new Failure('input', `${qualified(table)} has no partition "${wanted}". ${fix}`);
+}
+
+function findReaders({ subscriptions }: Pipeline, table: StoredTable, wanted: string | undefined): string[] {
+  const names = subscriptions.map(({ name }) => name);
+  if (wanted !== undefined && !names.includes(wanted)) {
+    const guess = nearest(wanted, names);
+    const fix = guess ? `Did you mean ${guess}?` : `Choose from ${names.join(', ')}.`;
+    throw new Failure('input', `The pipeline has no subscription "${wanted}". ${fix}`);
+  }
+  const readers = new Audiences(subscriptions).recipients(table, table.audience, 'read');
+  const chosen = readers.filter((name) => wanted === undefined || name === wanted);
+  if (chosen.length) return chosen;
+  const who = wanted === undefined ? 'No subscription gets' : `The subscription ${wanted} does not get`;
+  const fix = "a subscription's tables must match it, and its events must include read";
+  throw new Failure('input', `${who} the read events of ${qualified(table)}: ${fix}.`);
+}
+
+/** Says whether a reader holds the slot. */
+async function send({ connection, pipeline: { slot } }: Config, signal: Signal): Promise<boolean> {
+  try {
+    return await withClient(connection, 'signal', async (client) => {
+      const state = await readSlotState(client, slot);
+      if (!state || state.invalid) {
+        const fix = 'check that the pipeline file names the database and slot.name that the pipeline runs on';
+        throw new Failure('input', `The database has no usable slot ${slot}, so nothing would hear this: ${fix}.`);
+      }
+      await sendSignal(client, slot, signal);
+      return state.active;
+    });
+  } catch (error) {
+    if (!hasCode(error, SQLSTATE.insufficientPrivilege)) throw explain(error, connection);
+    const fix = 'log in as the role that the pipeline runs as';
+    throw new Failure('input', `The role ${connection.username} may not call pgwake.signal: ${fix}.`, { cause: error });
+  }
+}

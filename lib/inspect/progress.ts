@@ -1,0 +1,49 @@
+import type { Job, Obstacle, Progress, Reason } from '../protocol/backfill.js';
+import type { Store } from '../protocol/services.js';
+import { type Checkpoint, KEYS, type ObstacleList, readJobs, readReaderRecord } from '../protocol/state.js';
+
+/** One backfill, as far as it has been delivered. */
+export interface BackfillStatus {
+  id: string;
+  table: string;
+  partition: string | null;
+  reason: Reason;
+  subscriptions: string[];
+  begun: boolean;
+  rows: number;
+  /** From the planner's statistics, so `rows` may pass it. Null until the backfill begins. */
+  estimate: number | null;
+  /** At the average rate so far. Null if there is no telling. */
+  secondsLeft: number | null;
+  obstacle: Obstacle | null;
+}
+
+/** Oldest first. */
+export async function readBackfills(store: Store, checkpoint: Checkpoint | undefined): Promise<BackfillStatus[]> {
+  const jobs = await readJobs(store, checkpoint);
+  if (!jobs.length) return [];
+  const [record, list] = await Promise.all([readReaderRecord(store), store.readDocument<ObstacleList>(KEYS.obstacles)]);
+  const obstacles = list && list.run === record?.value.run ? list.obstacles : {};
+  return jobs.map((job) => statusOf(job, checkpoint?.progress[job.id], obstacles[job.id] ?? null));
+}
+
+function statusOf(job: Job, progress: Progress | undefined, obstacle: Obstacle | null): BackfillStatus {
+  const { id, table, partition, reason, subscriptions } = job;
+  return {
+    id,
+    table,
+    partition: partition?.name ?? null,
+    reason,
+    subscriptions,
+    begun: progress !== undefined,
+    rows: progress?.rows ?? 0,
+    estimate: progress?.estimate ?? null,
+    secondsLeft: progress && !obstacle ? secondsLeft(progress) : null,
+    obstacle,
+  };
+}
+
+function secondsLeft({ rows, estimate, beganAt, movedAt }: Progress): number | null {
+  if (rows === 0 || rows >= estimate || movedAt <= beganAt) return null;
+  return Math.ceil(((estimate - rows) * (movedAt - beganAt)) / rows / 1000);
+}
