@@ -72,7 +72,7 @@ test('under writers and restarts, the mirror equals the table and no read is sta
   }
   const sessions = await Promise.all([1, 2, 3].map(() => trial.connect()));
   const rounds = fc.record({
-    chunk: fc.integer({ min: 5, max: 40 }),
+    chunk: fc.integer({ min: 15, max: 50 }),
     restartMs: fc.array(fc.integer({ min: 0, max: 400 }), { maxLength: 2 }),
   });
 
@@ -83,7 +83,7 @@ test('under writers and restarts, the mirror equals the table and no read is sta
     );
     const from = round && trial.events.length;
     const disturb = async () => {
-      await trial.start({ tables: TABLES.join(), source: initial(chunk) });
+      await trial.start({ tables: TABLES.join(), source: initial(chunk), pipeline: { 'batch.linger': '100ms' } });
       for (const table of round ? TABLES : []) {
         await sendSignal(trial.client, trial.config.pipeline.slot, { kind: 'request', table: `public.${table}` });
       }

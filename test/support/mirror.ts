@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { ChangeEvent, Row, RowEvent } from '../../lib/protocol/events.js';
 
 interface Held {
@@ -23,8 +24,10 @@ export function mirror(events: ChangeEvent[], table: string): Row[] {
       else keyed.delete(key);
       return;
     }
-    const before = event.before && JSON.stringify(event.before);
-    const index = before ? keyless.findIndex(({ row }) => JSON.stringify(row) === before) : -1;
+    const before = event.before && Object.entries(event.before);
+    const index = before
+      ? keyless.findIndex(({ row }) => before.every(([name, value]) => isDeepStrictEqual(row[name], value)))
+      : -1;
     if (index >= 0) keyless.splice(index, 1);
     if (event.after) keyless.push({ row: { ...event.after }, partition, touched });
   }

@@ -27,7 +27,7 @@ export class Lane {
   readonly #takes: (job: Job) => boolean;
   readonly #nap: Nap;
   readonly #readers = new Map<string, JobReader>();
-  readonly #rests = new Map<string, { until: number; since: number }>();
+  readonly #rests = new Map<string, { until: number; since: number; failed: boolean }>();
 
   constructor(links: LaneLinks, takes: (job: Job) => boolean) {
     this.#links = links;
@@ -88,21 +88,26 @@ export class Lane {
 
   /** Throws `Spoilt` when the connections should be made anew. */
   async #take(sessions: Sessions, job: Job): Promise<void> {
-    const { queue, signal } = this.#links;
+    const { queue, report, signal } = this.#links;
     const reader = this.#readers.get(job.id) ?? new JobReader(new Turn(job, queue.sent(job), this.#links));
     this.#readers.set(job.id, reader);
+    const wanted = (): boolean => {
+      // The checks before a read do not show that one which failed will now succeed. Only progress does.
+      if (!this.#rests.get(job.id)?.failed) report(job, undefined);
+      return queue.has(job);
+    };
     try {
-      const obstacle = await reader.proceed(sessions, () => queue.has(job));
+      const obstacle = await reader.proceed(sessions, wanted);
       if (!obstacle || obstacle.kind === 'blocked') this.#drop(job.id);
       this.#rest(job, obstacle);
     } catch (error) {
       this.#drop(job.id);
-      if (!signal.aborted) this.#rest(job, obstacleIn(error));
+      if (!signal.aborted) this.#rest(job, obstacleIn(error), { failed: true });
       throw new Spoilt();
     }
   }
 
-  #rest(job: Job, obstacle: Obstacle | undefined): void {
+  #rest(job: Job, obstacle: Obstacle | undefined, { failed } = { failed: false }): void {
     this.#links.report(job, obstacle);
     if (!obstacle) return;
     const now = performance.now();
@@ -110,7 +115,7 @@ export class Lane {
     const since = last && now - last.until < RETRY_MS.blocked ? last.since : now;
     // The longer it has been stuck, the less often we look.
     const delay = Math.min(Math.max(RETRY_MS[obstacle.kind], (now - since) / 10), 10_000);
-    this.#rests.set(job.id, { until: now + delay, since });
+    this.#rests.set(job.id, { until: now + delay, since, failed });
   }
 
   #drop(id: string): void {
