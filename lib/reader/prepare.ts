@@ -37,6 +37,12 @@ export async function prepare(
   // The slot first: whoever acknowledges it has written the record before.
   const found = await readSlot(client, pipeline.slot);
   const record = (await readReaderRecord(store))?.value;
+  if (record?.finished) {
+    throw new Failure(
+      'input',
+      `The pipeline ${pipeline.name} has finished its snapshot and has no slot to go on from: to follow changes, use another pipeline.name.`,
+    );
+  }
   if (found?.holder) {
     throw new SlotBusy(
       'transient',

@@ -100,6 +100,9 @@ export class JobReader {
   async #deepQueue(): Promise<Obstacle | undefined> {
     const name = await this.turn.links.pace.deepAmong(this.turn.job.subscriptions);
     if (name === undefined) return undefined;
-    return { kind: 'paused', message: `The queue of ${name} holds over ${DEEP_QUEUE} messages, and must drain first.` };
+    return {
+      kind: 'paused',
+      message: `The queue of ${name} holds ${DEEP_QUEUE} messages or more, and must drain first.`,
+    };
   }
 }
