@@ -42,19 +42,22 @@ export function arrears(table: Table, behavior: Behavior): Outcome[] {
   if (!told) return [];
   if (!shape) return removes(behavior) ? [{ kind: 'dropped', table }] : [];
   const { changes } = retell(told, shape, [], behavior);
-  return changes.length ? [{ kind: 'described', table, created: false, newcomers: [], changes: [] }] : [];
+  return changes.length
+    ? [{ kind: 'described', table, created: false, newcomers: [], departures: [], changes: [] }]
+    : [];
 }
 
 /** Follows outcomes that come of the configuration and not of the database. No one is told. */
 export function forget(outcomes: Outcome[]): void {
   for (const outcome of outcomes) {
     const { table } = outcome;
-    if (outcome.kind === 'described') table.told &&= follow(table.told, outcome.changes);
-    else Object.assign(table, { told: null, audience: [] });
+    if (outcome.kind === 'described' && table.members.size) table.told &&= follow(table.told, outcome.changes);
+    else Object.assign(table, { shape: null, told: null, audience: [] });
   }
 }
 
-export function tellsTruncate(behavior: Behavior): boolean {
+/** Whether subscribers hear of rows that went with no delete: by a truncate, or with their partition. */
+export function tellsRemoval(behavior: Behavior): boolean {
   return behavior !== 'lenient';
 }
 

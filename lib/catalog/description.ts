@@ -84,7 +84,12 @@ export interface Adoption {
 
 /** What only an event trigger can know of a statement. */
 export interface Witness {
+  /** Made by its transaction, with no row that is not in the stream. The trigger lists only the statement's own. */
   created: number[];
+  /** Made by its transaction. Set by the reader. */
+  young?: number[];
+  /** Lately made, and never written to. */
+  empty?: number[];
   /** Their stored values were changed with no row events. */
   rewritten: number[];
   /** The client's SQL text. It leaves the reader only under `ddl.include-statement`. */

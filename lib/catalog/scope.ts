@@ -22,6 +22,8 @@ export function scopeOf(pipeline: Pipeline): Scope {
   const included = tableMatcher(pipeline.tables);
   const excluded = tableMatcher(pipeline.excludedTables);
 
+  const rules = pipeline.partitionRules.map(({ parent, child }) => ({ parent, matches: tableMatcher([child]) }));
+
   const isInternal = (relation: Named): boolean =>
     relation.schema === OWN_SCHEMA ||
     relation.schema === 'information_schema' ||
@@ -36,7 +38,10 @@ export function scopeOf(pipeline: Pipeline): Scope {
       // Excluding a parent excludes its children, although `public.*` matches their names.
       if (family.some((member) => isInternal(member) || excluded(member.schema, member.name))) return null;
       for (const { oid, schema, name } of family) {
-        if (included(schema, name)) return { table: { schema, name }, root: oid };
+        const parent = rules.find(({ matches }) => matches(schema, name))?.parent;
+        if (parent) return excluded(parent.schema, parent.name) ? null : { table: parent, root: oid };
+        if (included(schema, name) || rules.some((rule) => sameName(rule.parent, { schema, name })))
+          return { table: { schema, name }, root: oid };
       }
       return null;
     },

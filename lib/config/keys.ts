@@ -35,6 +35,7 @@ export const KEYS = {
     tables: list.optional(),
     'schema-name': list.optional(),
     'table-name': list.optional(),
+    'partition.tables': list.default([]),
     'tables.exclude': list.default([]),
     'columns.exclude': list.default([]),
     // Leaves room for `_dev` and the publications' suffixes within PostgreSQL's 63 bytes.

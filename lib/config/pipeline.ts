@@ -42,6 +42,7 @@ export interface Pipeline {
   slot: string;
   lingerMs: number;
   tables: TablePattern[];
+  partitionRules: PartitionRule[];
   excludedTables: TablePattern[];
   excludedColumns: ColumnPattern[];
   allTables: 'auto' | boolean;
@@ -54,6 +55,12 @@ export interface Pipeline {
   includeStatement: boolean;
   ddlLog: { schema: string; name: string };
   subscriptions: Subscription[];
+}
+
+/** Tables that the catalog does not link to a parent. The parent need not exist. */
+export interface PartitionRule {
+  parent: { schema: string; name: string };
+  child: TablePattern;
 }
 
 export interface Subscription {

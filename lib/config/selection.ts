@@ -1,5 +1,6 @@
 import { failureAt, NO_LINE } from './file.js';
 import type { SectionName } from './keys.js';
+import { readPartitionRules, ruleDatabase } from './partition-rules.js';
 import { compileName } from './pattern-regex.js';
 import {
   type ColumnPattern,
@@ -14,7 +15,10 @@ import type { Section, SectionKey } from './section.js';
 import type { Source } from './url.js';
 import type { Item } from './values.js';
 
-export type Selection = Pick<Pipeline, 'database' | 'tables' | 'excludedTables' | 'excludedColumns' | 'ddlLog'>;
+export type Selection = Pick<
+  Pipeline,
+  'database' | 'tables' | 'partitionRules' | 'excludedTables' | 'excludedColumns' | 'ddlLog'
+>;
 
 /** Which database, tables and columns `source` asks for. `named` is from `database-name` or `url`. */
 export function readSelection(source: Source, named: string | undefined): Selection {
@@ -22,6 +26,7 @@ export function readSelection(source: Source, named: string | undefined): Select
   return {
     database,
     tables: readTables(source, database),
+    partitionRules: readPartitionRules(source, database),
     excludedTables: readPatterns(source, 'tables.exclude', parseTablePattern, database),
     excludedColumns: readPatterns(source, 'columns.exclude', parseColumnPattern, database),
     ddlLog: readDdlLog(source, database),
@@ -50,7 +55,7 @@ export function readPatterns<N extends SectionName, P extends TablePattern | Col
 
 function databaseFromTables(source: Source): string {
   const patterns = readPatterns(source, 'tables', parseTablePattern, undefined);
-  const database = patterns.find((pattern) => pattern.database?.literal)?.database?.literal;
+  const database = patterns.find((pattern) => pattern.database?.literal)?.database?.literal ?? ruleDatabase(source);
   if (!database) throw source.failure('database-name', 'source needs database-name. Add the database to read.');
   return database;
 }
@@ -68,7 +73,7 @@ function readTables(source: Source, database: string): TablePattern[] {
         schemas.flatMap((schema) => (names ?? []).map((name) => joinTablePattern(schema.text, name.text, { line }))),
       )
     : readPatterns(source, names ? 'table-name' : 'tables', parseTablePattern, database);
-  if (patterns.length > 0) return patterns;
+  if (patterns.length > 0 || source.values['partition.tables'].length > 0) return patterns;
   throw source.failure('tables', 'source names no tables. Add some, such as "tables: public.orders" or public.*');
 }
 

@@ -13,7 +13,6 @@ export const UNBUILT: Record<SectionName, Record<string, string[]>> = {
     'route-mode': ['ALL_MATCH'],
   },
   source: {
-    'partition.tables': [],
     'slot.on-loss': ['stop'],
     setup: ['auto'],
     'json.handling': ['string'],

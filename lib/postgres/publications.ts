@@ -39,7 +39,9 @@ export async function ensurePublications(database: Database, relations: Surveyed
   const found = await readPublications(client, pipeline.slot);
   const wanted =
     pipeline.allTables === 'auto'
-      ? pipeline.tables.some((pattern) => !pattern.literal) || expectsNewTables(relations, major)
+      ? pipeline.tables.some((pattern) => !pattern.literal) ||
+        pipeline.partitionRules.length > 0 ||
+        expectsNewTables(relations, major)
       : pipeline.allTables;
 
   const create = (allTables: boolean): Promise<void> =>

@@ -34,11 +34,11 @@ export function backfillsFor(outcome: Described, circumstances: Circumstances): 
   if ((rewritten.length && rewritten.length >= leaves.length) || changes.some((c) => isUntold(c, table, statement))) {
     return [...requests, { reason: 'rewrite', subscriptions }];
   }
-  const tops = [...filled].filter((oid) => !filled.has(table.members.get(oid)?.parent ?? 0));
+  const attached = [...filled].filter((oid) => !table.members.get(oid)?.partitioned);
   return [
     ...requests,
     ...rewritten.map((relation): Request => ({ reason: 'rewrite', relation, subscriptions })),
-    ...tops.map((relation): Request => ({ reason: 'attach', relation, subscriptions })),
+    ...attached.map((relation): Request => ({ reason: 'attach', relation, subscriptions })),
   ];
 }
 

@@ -1,9 +1,11 @@
+import { boundOf } from '../catalog/bound.js';
 import { qualified } from '../catalog/description.js';
 import type { Table } from '../catalog/table.js';
 import type { Job, Signal } from '../protocol/backfill.js';
 import type { BackfillRecord } from '../protocol/batch.js';
 import type { Catalog } from './catalog.js';
 import type { Jobs } from './jobs.js';
+import { toldBound } from './partition-events.js';
 import type { Scheduler } from './scheduler.js';
 import type { Teller } from './teller.js';
 
@@ -39,7 +41,9 @@ export async function takeStep(
 
 function tellMark(type: 'backfill_begin' | 'backfill_end', job: Job, table: Table, teller: Teller, more: object): void {
   if (job.reread) return;
-  const fields = { reason: job.reason, partition: job.partition?.name, ...more };
+  const member = job.partition && table.members.get(job.partition.oid);
+  const scope = member && { partition: job.partition?.name, bound: toldBound(table, boundOf(member, table.members)) };
+  const fields = { reason: job.reason, ...scope, ...more };
   teller.tell({ type, table, version: table.version, audience: job.subscriptions, fields });
 }
 
@@ -59,10 +63,15 @@ export async function takeSignal(signal: Signal, { catalog, scheduler }: Backfil
   if (!table?.shape || (partition !== undefined && !member)) {
     return `A backfill ${kind} names ${JSON.stringify(partition ?? signal.table)}, which is not captured.`;
   }
-  if (kind === 'cancel') scheduler.cancel(table, (job) => !member || job.partition?.oid === member.oid, subscription);
+  if (kind === 'cancel')
+    scheduler.cancel(table, (job) => !member || isWithin(table, job.partition?.oid, member.oid), subscription);
   else {
     const subscriptions = subscription === undefined ? undefined : [subscription];
     scheduler.request(table, { reason: 'requested', relation: member?.oid, subscriptions });
   }
   return undefined;
+}
+
+function isWithin(table: Table, oid: number | null | undefined, ancestor: number): boolean {
+  return oid === ancestor || (typeof oid === 'number' && isWithin(table, table.members.get(oid)?.parent, ancestor));
 }

@@ -1,6 +1,7 @@
-import { arrears, forget, newsOf, objection, tellsTruncate } from '../catalog/behavior.js';
+import { arrears, forget, newsOf, objection, tellsRemoval } from '../catalog/behavior.js';
 import { qualified, type Statement } from '../catalog/description.js';
 import { foldMoves, type Outcome } from '../catalog/fold.js';
+import { keyWarnings } from '../catalog/key-warnings.js';
 import type { Move } from '../catalog/lineage.js';
 import { principalOf, type Table } from '../catalog/table.js';
 import type { Pipeline } from '../config/pipeline.js';
@@ -8,6 +9,7 @@ import type { Audiences } from './audience.js';
 import { backfillsFor, type Circumstances } from './backfill-causes.js';
 import type { Catalog } from './catalog.js';
 import { Halt } from './halt.js';
+import { tellArrivals, tellDepartures, tellTruncate } from './partition-events.js';
 import type { Scheduler } from './scheduler.js';
 import { tellNews } from './schema-events.js';
 import type { Teller } from './teller.js';
@@ -42,6 +44,7 @@ export class CatalogFold {
     const reason = objection(outcomes, behavior);
     if (reason !== null) throw new Halt(reason);
 
+    for (const outcome of outcomes) tellDepartures(outcome, behavior, teller);
     const announced = new Map<Table, string[]>();
     for (const news of newsOf(outcomes, behavior)) {
       announced.set(news.table, tellNews(news, statement.witness?.command, teller, this.#audiences));
@@ -52,6 +55,8 @@ export class CatalogFold {
     }
     for (const outcome of outcomes) this.#reconcile(outcome);
     for (const outcome of outcomes) {
+      tellArrivals(outcome, statement, teller);
+      for (const warning of keyWarnings(outcome.table)) teller.warn(warning);
       // A table made anew may keep the audience of one whose drop was withheld.
       const { table } = outcome;
       const newAudience = outcome.kind === 'described' && outcome.created ? table.audience : announced.get(table);
@@ -61,15 +66,13 @@ export class CatalogFold {
   }
 
   async truncate(oids: number[], teller: Teller): Promise<void> {
-    if (!tellsTruncate(this.#pipeline.behavior)) return;
+    if (!tellsRemoval(this.#pipeline.behavior)) return;
     const tables = new Set<Table | undefined>();
     for (const oid of oids) tables.add(await this.#catalog.tableOf(oid));
     const truncated = new Set(oids);
     for (const table of tables) {
       if (!table) throw new Error('a relation was truncated that was never described');
-      const leaves = [...table.members.values()].filter((member) => !member.partitioned);
-      const notice = { table, version: table.version, audience: table.audience };
-      if (leaves.every(({ oid }) => truncated.has(oid))) teller.tell({ type: 'truncate', ...notice });
+      tellTruncate(table, truncated, teller);
     }
   }
 

@@ -101,7 +101,7 @@ export class Fold {
   }
 
   async #takeNotice(record: Notice, transaction: Transaction, { outbox, history, warnings }: Folded): Promise<void> {
-    const context = { database: this.#pipeline.database, audiences: this.#audiences, outbox, history };
+    const context = { database: this.#pipeline.database, audiences: this.#audiences, outbox, history, warnings };
     const teller = new Teller(context, transaction, record[1]);
     this.#state.scheduler.moveTo(transaction.at + record[1]);
     switch (record[0]) {

@@ -37,6 +37,7 @@ export interface WalMessage {
 
 /** A failing batch of a superseded run is given up after this many tries. */
 const SUPERSEDED_TRIES = 3;
+const MOST_WARNINGS = 10_000;
 
 /** What a warm function keeps between batches. */
 interface Warm {
@@ -49,6 +50,7 @@ interface Warm {
 /** Takes the WAL queue's messages in order: delivers a batch's events, stores what it changed, moves the checkpoint. */
 export class Processor {
   readonly #ports: ProcessorPorts;
+  readonly #warned = new Set<string>();
   #warm: Warm | undefined;
 
   constructor(ports: ProcessorPorts) {
@@ -98,12 +100,19 @@ export class Processor {
     if (halt === null) this.#warm = warm;
     else telemetry.log.error(halt);
 
-    for (const warning of warnings) telemetry.log.warn(warning);
+    for (const warning of warnings) this.#warn(warning);
     telemetry.meter.count('EventsDelivered', outbox.size);
     const last = batch.transactions.at(-1);
     if (last) telemetry.meter.gauge('DeliveryLagMilliseconds', Math.max(0, now() - last.time));
     // Nothing leads to these any more, so failing to remove one only wastes its space.
     await eachAtOnce(replaced, (key) => store.removeDocument(key)).catch(() => {});
+  }
+
+  /** Once for each container, however often it comes up. */
+  #warn(warning: string): void {
+    if (this.#warned.size > MOST_WARNINGS) this.#warned.clear();
+    if (!this.#warned.has(warning)) this.#ports.telemetry.log.warn(warning);
+    this.#warned.add(warning);
   }
 
   async #fold(

@@ -40,6 +40,14 @@ export class Scheduler {
   request(table: Table, { reason, relation, subscriptions }: Request): void {
     const wanting = this.#readers(table).filter((name) => subscriptions?.includes(name) ?? true);
     if (!wanting.length) return;
+    const member = relation === undefined ? undefined : table.members.get(relation);
+    if (member?.partitioned && member !== principalOf(table)) {
+      // Rows name the leaf that holds them, so a backfill does too.
+      for (const { oid, parent } of table.members.values()) {
+        if (parent === relation) this.request(table, { reason, relation: oid, subscriptions });
+      }
+      return;
+    }
     const job = this.#job(table, relation, reason, wanting);
     for (const other of this.#jobs.of(job.table)) {
       const others = other.subscriptions.filter((name) => !wanting.includes(name));

@@ -45,6 +45,7 @@ interface TellerContext {
   audiences: Audiences;
   outbox: Outbox;
   history: History;
+  warnings: string[];
 }
 
 /** Writes the notices of one record. */
@@ -58,6 +59,10 @@ export class Teller {
     this.#context = context;
     this.#transaction = transaction;
     this.#position = transaction.at + at;
+  }
+
+  warn(message: string): void {
+    this.#context.warnings.push(message);
   }
 
   record(entry: Entry): void {

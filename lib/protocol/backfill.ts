@@ -28,7 +28,7 @@ export interface Job {
   table: string;
   /** The captured tables whose rows it holds: itself, unless it comes of a route. */
   sources: string[];
-  /** If only one relation, and those beneath it, is read. */
+  /** If only one relation is read. */
   partition: { oid: number; name: string } | null;
   /** Subscribers know no key for it, so it is read at one position. */
   keyless: boolean;

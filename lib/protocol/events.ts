@@ -118,6 +118,8 @@ interface BackfillMark<Type extends string> extends Told<Type> {
   reason: string;
   /** Present if only this partition is read. */
   partition?: string;
+  /** With `partition`: an SQL predicate for its rows, or null where there is none. */
+  bound?: string | null;
 }
 
 export type BackfillBeginEvent = BackfillMark<'backfill_begin'>;

@@ -1,6 +1,7 @@
 import type { Adoption, Description, Statement, Witness } from '../catalog/description.js';
 import { Failure } from '../failure.js';
 import { ENTRY_VERSION } from '../postgres/sql/log.js';
+import { Newborns } from './newborns.js';
 
 /** The `description` of one row of the DDL log. */
 interface Entry {
@@ -16,6 +17,7 @@ interface Entry {
 
 /** Gathers the DDL log's rows into statements. */
 export class Statements {
+  readonly #newborns = new Newborns();
   #relations = new Map<number, Description>();
   #dropped: number[] = [];
   #command = '';
@@ -23,7 +25,11 @@ export class Statements {
 
   /** Whether rows are waiting for `flush`. */
   get pending(): boolean {
-    return this.#open;
+    return this.#open || this.#newborns.holding;
+  }
+
+  begin(): void {
+    this.#newborns.forget();
   }
 
   /** Takes one row's description and SQL text, and returns the statements that are now complete. */
@@ -41,10 +47,14 @@ export class Statements {
     this.#command ||= command;
     if (entry.relation) this.#relations.set(entry.relation.oid, entry.relation);
     if (entry.dropped && entry.oid) this.#dropped.push(entry.oid);
-    return entry.last ? this.flush(entry) : [];
+    return entry.last ? this.#close(entry) : [];
   }
 
-  flush({ adoption, witness }: Entry = {}): Statement[] {
+  flush(): Statement[] {
+    return [...this.#close({}), ...this.#newborns.release()];
+  }
+
+  #close({ adoption, witness }: Entry): Statement[] {
     if (!this.#open) return [];
     const relations = withMissingValues([...this.#relations.values()]);
     const statement: Statement = { relations, droppedRelations: this.#dropped, adoption, witness };
@@ -53,7 +63,7 @@ export class Statements {
     this.#relations = new Map();
     this.#dropped = [];
     this.#open = false;
-    return [statement];
+    return this.#newborns.take(statement);
   }
 }
 

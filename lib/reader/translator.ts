@@ -79,6 +79,7 @@ export class Translator {
         this.#commit = { at, lsn: formatLsn(arrival.commitLsn), time: arrival.time, xid: arrival.xid };
         this.#replaying = at <= this.#links.resume;
         this.#lsn = 0n;
+        this.#statements.begin();
         return;
       }
       case 'commit':

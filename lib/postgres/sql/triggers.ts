@@ -61,14 +61,21 @@ create or replace function pgwake.noted(what text, otherwise text) returns text 
   select coalesce(nullif(pg_catalog.current_setting('pgwake.' || what, true), ''), otherwise)
 $$;
 
--- Whether a visible row was written by this transaction, since it last logged a statement.
-create or replace function pgwake.is_fresh(writer xid, command cid) returns boolean language plpgsql
+-- Whether a visible row was written by this transaction.
+create or replace function pgwake.is_mine(writer xid) returns boolean language plpgsql
 set search_path = pg_catalog, pg_temp as $$
 begin
-  return age(writer) <= 0 and command::text::bigint >= pgwake.noted('logged', '0')::bigint
+  return age(writer) <= 0
     and txid_status(txid_current() + ((writer::text::bigint - txid_current()) & 4294967295)) = 'in progress';
 exception when invalid_parameter_value then
   return false; -- A frozen row, whose number only looks recent.
+end $$;
+
+-- The same, and since the transaction last logged a statement.
+create or replace function pgwake.is_fresh(writer xid, command cid) returns boolean language plpgsql
+set search_path = pg_catalog, pg_temp as $$
+begin
+  return command::text::bigint >= pgwake.noted('logged', '0')::bigint and pgwake.is_mine(writer);
 end $$;
 
 create or replace function pgwake.is_changed(target oid) returns boolean language plpgsql
@@ -192,6 +199,8 @@ begin
     begin
       perform set_config('pgwake.logged', pgwake.write_log(log, tag, command, entries, jsonb_build_object(
         'last', true, 'witness', jsonb_build_object('created', created::bigint[],
+          'empty', array(select c.oid from pg_class c join pg_type t on t.oid = c.reltype where c.oid = any (locked)
+            and case when created = '{}' and pgwake.is_mine(t.xmin) then pg_relation_size(c.oid) = 0 end)::bigint[],
           'rewritten', array(select unnest(rewritten) intersect select unnest(locked))::bigint[])))::text, true);
     exception when others then
       raise log 'pgwake could not write to %: %', log, sqlerrm;

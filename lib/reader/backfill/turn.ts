@@ -81,13 +81,11 @@ export class Turn {
 
 /** The relations that may hold the job's rows, by OID. */
 function leavesOf({ sources, partition, reread }: Job, lineage: Lineage): number[] {
-  if (reread) return [reread.relation];
+  const only = reread?.relation ?? partition?.oid;
+  if (only !== undefined) return [only];
+  const names = new Set(sources);
   const leaves: number[] = [];
-  for (const [oid, node] of lineage.entries()) {
-    if (node.partitioned || !sources.includes(qualified(node.table))) continue;
-    if (!partition || oid === partition.oid || lineage.above(node).some((above) => above.oid === partition.oid)) {
-      leaves.push(oid);
-    }
-  }
+  for (const [oid, node] of lineage.entries())
+    if (!node.partitioned && names.has(qualified(node.table))) leaves.push(oid);
   return leaves.sort((a, b) => a - b);
 }
