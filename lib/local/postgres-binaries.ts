@@ -28,7 +28,7 @@ export async function runnableBinaries(binDir: string | undefined, account: Acco
   }
   // Mend a copy: node_modules may be read-only, and a private folder should stay private.
   const copy = path.join(account.cwd, 'native');
-  copyForAll(installation, copy);
+  copyForAll(installation, copy, account);
   for (const { file, link } of missingLinks(copy)) fs.symlinkSync(path.relative(path.dirname(link), file), link);
   const obstacle = await tryToRun(path.join(copy, 'bin'), account);
   if (obstacle !== undefined) throw cannotRun(bin, obstacle);
@@ -57,18 +57,20 @@ function missingLinks(installation: string): { file: string; link: string }[] {
 }
 
 /** Copies a tree, less its links, so that anyone may read and run it whatever the umask was. */
-function copyForAll(from: string, to: string): void {
+function copyForAll(from: string, to: string, account: Account): void {
   fs.mkdirSync(to);
   fs.chmodSync(to, 0o755);
   for (const entry of fs.readdirSync(from, { withFileTypes: true })) {
     const source = path.join(from, entry.name);
     const target = path.join(to, entry.name);
-    if (entry.isDirectory()) copyForAll(source, target);
+    if (entry.isDirectory()) copyForAll(source, target, account);
     if (entry.isFile()) {
       fs.copyFileSync(source, target, fs.constants.COPYFILE_FICLONE);
       fs.chmodSync(target, 0o755);
     }
   }
+  // If this process is killed, it is the account that clears up.
+  if (account.uid !== undefined) fs.chownSync(to, account.uid, account.gid ?? account.uid);
 }
 
 /** Why the programs do not run, or undefined if they do. */

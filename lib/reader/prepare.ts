@@ -69,6 +69,9 @@ export async function prepare(
   if (mistake) throw new Failure('input', mistake.message);
   for (const { message } of findings) warn(message);
 
+  if (major < 11)
+    warn('PostgreSQL 10 does not stream TRUNCATE, so subscribers keep those rows: use DELETE, or upgrade.');
+
   const installed = await install(client, pipeline, major, warn);
   const database: Database = { client, pipeline, scope, major, ...installed, warn };
   relations = await survey(client, pipeline.slot, scope, major);

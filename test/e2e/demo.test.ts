@@ -1,9 +1,12 @@
 import pg from 'pg';
-import { expect, test } from 'vitest';
+import { expect, inject, test } from 'vitest';
 import { SCENES } from '../../lib/cli/demo/story.js';
 import { Command } from '../support/command.js';
 
-test('the demo narrates on stderr, prints its events on stdout, and ends', async () => {
+// The story truncates a table, which PostgreSQL 10 does not stream.
+const demoTest = test.skipIf(inject('postgresMajor') < 11);
+
+demoTest('the demo narrates on stderr, prints its events on stdout, and ends', async () => {
   const demo = new Command(['demo']);
   expect(await demo.exit, demo.stderr).toBe(0);
   for (const { narration } of SCENES) expect(demo.stderr).toContain(narration);
@@ -12,10 +15,11 @@ test('the demo narrates on stderr, prints its events on stdout, and ends', async
   expect(types).toEqual(expect.arrayContaining(['create_table', 'insert', 'update', 'delete', 'truncate']));
   expect(types.join(' ')).toContain('insert rename_column add_column insert');
   expect(types.slice(0, types.indexOf('insert')).filter((type) => type === 'read')).toHaveLength(2);
+  expect(demo.events.find(({ meta }) => meta.partition_name === 'public.visits_2026')?.table).toBe('public.visits');
   expect(demo.stdout).not.toContain('card_number');
 });
 
-test('with --keep it goes on printing what the user does, until it is stopped', async () => {
+demoTest('with --keep it goes on printing what the user does, until it is stopped', async () => {
   const demo = new Command(['demo', '--keep']);
   const address = (): string | undefined => /postgres:\/\/postgres@127\.0\.0\.1:\S+/.exec(demo.stderr)?.[0];
   await demo.until('a connection string', address);

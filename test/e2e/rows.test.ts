@@ -24,8 +24,9 @@ test('a table is announced, and its committed changes follow in order', async ()
     { type: 'insert', key: { id: 1 }, before: null, after: { id: 1, title: 'Emma' }, meta: { row_kind: '+I' } },
     { type: 'update', key: { id: 1 }, before: null, after: { id: 1, title: 'Persuasion' }, meta: { row_kind: '+U' } },
     { type: 'delete', key: { id: 1 }, before: null, after: null, meta: { row_kind: '-D' } },
-    { type: 'truncate', table: 'public.books' },
+    ...(trial.major > 10 ? [{ type: 'truncate', table: 'public.books' }] : []),
   ]);
+  expect(trial.logs.filter((line) => /^warn: .*TRUNCATE/.test(line))).toHaveLength(trial.major > 10 ? 0 : 1);
   const ids = trial.events.map(({ id }) => id);
   expect(ids).toEqual([...new Set(ids)].sort());
 });

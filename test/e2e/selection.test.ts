@@ -24,9 +24,10 @@ test('each subscription gets its own tables and event types, in commit order', a
   await trial.settle();
 
   const story = (name: string): string[] => trial.eventsOf(name).map(({ type, meta }) => `${type} ${meta.table_name}`);
-  expect(story('all').slice(2)).toEqual(['insert orders', 'insert refunds', 'delete orders', 'truncate refunds']);
-  expect(story('billing')).toEqual(['insert refunds', 'truncate refunds']);
-  expect(story('audit')).toEqual(['delete orders', 'truncate refunds']);
+  const truncated = trial.major > 10 ? ['truncate refunds'] : [];
+  expect(story('all').slice(2)).toEqual(['insert orders', 'insert refunds', 'delete orders', ...truncated]);
+  expect(story('billing')).toEqual(['insert refunds', ...truncated]);
+  expect(story('audit')).toEqual(['delete orders', ...truncated]);
   expect(story('catalog')).toEqual(['create_table orders']);
 });
 
@@ -39,7 +40,7 @@ test('rows of excluded and unmatched tables never leave the reader', async () =>
   await trial.sql(`truncate ${tables.join(', ')}`);
   await trial.settle();
   expect(trial.events.map(({ type, table }) => [type, table])).toEqual(
-    ['create_table', 'insert', 'truncate'].map((type) => [type, 'public.shop_orders']),
+    ['create_table', 'insert', ...(trial.major > 10 ? ['truncate'] : [])].map((type) => [type, 'public.shop_orders']),
   );
   expect((await walText(trial)).match(/row of \w+/g)).toEqual(['row of shop_orders']);
 });

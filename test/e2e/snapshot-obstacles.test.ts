@@ -4,14 +4,15 @@ import { DEEP_QUEUE } from '../../lib/reader/backfill/pace.js';
 import { startTrial } from '../support/trial.js';
 import { ended, expectMirrored, initial, logged, marksOf, numbered, readsOf } from './snapshotting.js';
 
-test.each([
+test.for<[string, string, string]>([
   ['new and dropped columns', 'alter table t add w int default 7, drop v', 't'],
   ['a truncate', 'truncate t; insert into t values (1, 0), (500, 0)', 't'],
   ['a rename', 'alter table t rename to u', 'u'],
   ['a rewrite', 'alter table t alter v type int using -v', 't'],
   ['a new key', 'update t set v = -v; alter table t drop constraint t_pkey, add primary key (v)', 't'],
-])('%s half-way leaves the mirror equal to the table', async (_, ddl, table) => {
+])('%s half-way leaves the mirror equal to the table', async ([, ddl, table], { skip }) => {
   const trial = await startTrial();
+  skip(trial.major < 11 && ddl.startsWith('truncate'), 'PostgreSQL 10 does not stream TRUNCATE');
   await trial.sql(numbered('t', 100));
   await trial.start({ tables: 'public.*', source: initial(5, 200) });
   await trial.until('some reads', () => readsOf(trial, 't').length);

@@ -29,6 +29,18 @@ const KEYS: Record<string, [string, string, string?]> = {
   keyless: ['a int', 'n % 2'],
 };
 
+const HASHED = [
+  'create table parted (id int primary key) partition by hash (id)',
+  ...[0, 1].map((n) => `create table parted${n} partition of parted for values with (modulus 2, remainder ${n})`),
+];
+
+/** PostgreSQL 10 has no hash partitions, and no key on a parent. */
+const RANGED = [
+  'create table parted (id int not null) partition by range (id)',
+  'create table parted0 partition of parted (primary key (id)) for values from (1) to (11)',
+  'create table parted1 partition of parted (primary key (id)) for values from (11) to (21)',
+];
+
 test('every row is read once, whatever the key, and with none', async () => {
   const trial = await startTrial();
   const [other] = await trial.sql(`select collname from pg_collation where collencoding in (-1, 6)
@@ -46,8 +58,7 @@ test('every row is read once, whatever the key, and with none', async () => {
   }
   await trial.sql(
     'create table empty (id int primary key)',
-    'create table parted (id int primary key) partition by hash (id)',
-    ...[0, 1].map((n) => `create table parted${n} partition of parted for values with (modulus 2, remainder ${n})`),
+    ...(trial.major > 10 ? HASHED : RANGED),
     'insert into parted select generate_series(1, 20)',
   );
   await trial.start({ tables: 'public.*', source: initial(7) });

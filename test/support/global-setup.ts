@@ -1,9 +1,13 @@
+import fs from 'node:fs';
+import path from 'node:path';
 import type { TestProject } from 'vitest/node';
 import { startPostgres } from '../../lib/local/postgres.js';
 
 declare module 'vitest' {
   interface ProvidedContext {
     postgresPort: number;
+    /** For what must be decided before a test has a database. */
+    postgresMajor: number;
   }
 }
 
@@ -18,5 +22,6 @@ export default async function setup(project: TestProject): Promise<() => Promise
     },
   });
   project.provide('postgresPort', server.port);
+  project.provide('postgresMajor', Number(fs.readFileSync(path.join(server.directory, 'PG_VERSION'), 'utf8')));
   return server.stop;
 }

@@ -1,4 +1,5 @@
 import fc from 'fast-check';
+import { inject } from 'vitest';
 
 /** A PostgreSQL type, how to make input for it, and how PostgreSQL itself can say what JSON it should become. */
 export interface Kind {
@@ -154,4 +155,7 @@ const ELEMENTS: Kind[] = [
   { ...arrayOf(BOX), type: 'boxes' },
 ];
 
-export const KINDS: Kind[] = [...ELEMENTS, ...ELEMENTS.map(arrayOf)];
+/** PostgreSQL 10 has no arrays of domains. */
+const hasArray = ({ type, base }: Kind): boolean => type === base || inject('postgresMajor') > 10;
+
+export const KINDS: Kind[] = [...ELEMENTS, ...ELEMENTS.filter(hasArray).map(arrayOf)];

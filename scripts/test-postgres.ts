@@ -1,0 +1,64 @@
+import { spawnSync } from 'node:child_process';
+import { parseArgs } from 'node:util';
+import { BUILDS, fetchBuild } from './postgres-builds.js';
+
+const USAGE = `Usage: npm run test:postgres -- [--all] [--only PART-OF-FILE-NAME]... MAJOR...
+The majors are ${Object.keys(BUILDS).join(', ')}. --all adds the slow tests that do not depend on the version.`;
+
+/** Tests that need a server, as parts of file names. */
+const WITH_SERVER = [
+  'test/e2e/',
+  'test/postgres/',
+  'test/poller/',
+  'test/aws/lifecycle',
+  'test/protocol/values-oracle',
+];
+
+/** They need one too, but are slow, and are about the commands and the AWS side rather than the server. */
+const VERSION_BLIND = [
+  'test/aws/login.test.ts',
+  'test/aws/reader-task.test.ts',
+  'test/cli/backfill.test.ts',
+  'test/cli/schema.test.ts',
+  'test/e2e/bad-input.test.ts',
+  'test/e2e/demo.test.ts',
+  'test/e2e/dev.test.ts',
+  'test/e2e/faults.test.ts',
+  'test/local/postgres.test.ts',
+  'test/template/template.test.ts',
+];
+
+function refuse(reason: string): never {
+  console.error(`${reason}\n${USAGE}`);
+  process.exit(2);
+}
+
+function readArguments(): { majors: string[]; selection: string[] } {
+  try {
+    const { positionals, values } = parseArgs({
+      allowPositionals: true,
+      options: { all: { type: 'boolean' }, only: { type: 'string', multiple: true } },
+    });
+    const slow = values.all ? VERSION_BLIND : VERSION_BLIND.map((file) => `--exclude=${file}`);
+    return { majors: positionals, selection: values.only ?? [...WITH_SERVER, ...slow] };
+  } catch (error) {
+    return refuse((error as Error).message);
+  }
+}
+
+function passesOn(major: string, selection: string[]): boolean {
+  console.log(`\nPostgreSQL ${major}`);
+  const { status } = spawnSync(process.execPath, ['node_modules/vitest/vitest.mjs', 'run', ...selection], {
+    env: { ...process.env, PGWAKE_PG_BIN: fetchBuild(major) },
+    stdio: 'inherit',
+  });
+  return status === 0;
+}
+
+const { majors, selection } = readArguments();
+if (majors.length === 0) refuse('Name a major version.');
+for (const major of majors) if (!Object.hasOwn(BUILDS, major)) refuse(`There is no build of PostgreSQL ${major}.`);
+
+const failed = majors.filter((major) => !passesOn(major, selection));
+for (const major of majors) console.log(`PostgreSQL ${major}: ${failed.includes(major) ? 'FAILED' : 'passed'}`);
+process.exitCode = failed.length > 0 ? 1 : 0;
