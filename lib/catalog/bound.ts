@@ -16,7 +16,7 @@ const TWO_64 = 1n << 64n;
 
 /**
  * Made from the text of the bounds, since asking PostgreSQL would lock the parent and fail once the partition is gone.
- * Null for a partition that is not declared, or whose key has an operator class of its own.
+ * Null for a partition that is not declared, or whose key has an operator class of its own or hashes an array.
  */
 export function boundOf(member: Member, members: ReadonlyMap<number, Member>): Bound | null {
   const predicates: string[] = [];
@@ -54,7 +54,7 @@ function predicateOf(child: Member, key: KeyPart[], members: ReadonlyMap<number,
       return all([...present, ...given]);
     }
     case 'hash':
-      return `${rowHash(terms)} % ${bound.modulus} = ${bound.remainder}`;
+      return namesArray(key, members) ? null : `${rowHash(terms)} % ${bound.modulus} = ${bound.remainder}`;
     case 'default': {
       const siblings = [...members.values()].filter((other) => other.parent === child.parent && other !== child);
       const taken = siblings.map((other) => (other.bound === 'DEFAULT' ? null : predicateOf(other, key, members)));
@@ -64,6 +64,15 @@ function predicateOf(child: Member, key: KeyPart[], members: ReadonlyMap<number,
     default:
       return null;
   }
+}
+
+/** `rowHash` cannot hash an array, since wrapping one only adds a dimension. */
+function namesArray(key: KeyPart[], members: ReadonlyMap<number, Member>): boolean {
+  const names = key.flatMap(({ columns }) => columns);
+  for (const { columns } of members.values()) {
+    if (columns) return columns.some(({ name, type }) => names.includes(name) && type.endsWith('[]'));
+  }
+  return false;
 }
 
 /** One end of a range. Values after the first MINVALUE or MAXVALUE mean nothing, and that one decides a tie. */

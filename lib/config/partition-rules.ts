@@ -1,7 +1,7 @@
 import { Failure } from '../failure.js';
+import { readPatterns } from './pattern-list.js';
 import { type PatternOrigin, parseTablePattern, type TablePattern } from './patterns.js';
 import type { PartitionRule } from './pipeline.js';
-import { readPatterns } from './selection.js';
 import type { Source } from './url.js';
 
 const EXAMPLE = String.raw`Write parent:child_regex, such as 'public.orders:public\.orders_\d{6}'.`;
@@ -37,13 +37,7 @@ function parseRule(text: string, origin: PatternOrigin): [parent: TablePattern, 
   try {
     const parent = parseTablePattern(left.trim(), origin);
     if (!parent.literal) throw new Failure('input', `the parent ${parent.text} must name one table.`);
-    const child = parseTablePattern(right.trim(), origin);
-    // Children named with no schema are beside their parent.
-    const isBare =
-      child.schema.literal === 'public' && !/^\^?["`]?public["`]?\\?\./.test(child.text) && !child.database;
-    if (!isBare) return [parent, child];
-    const literal = child.literal && { ...child.literal, schema: parent.literal.schema };
-    return [parent, { ...child, schema: parent.schema, literal }];
+    return [parent, parseTablePattern(right.trim(), origin, parent.schema)];
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
     throw new Failure('input', `${error.message} ${EXAMPLE}`);

@@ -57,7 +57,7 @@ function classify(piece: string): Piece[] {
       if (piece.includes('[:')) throw flaw('has a POSIX class, where a range such as [0-9] is needed');
       return [['set', piece]];
     case '{':
-      return /^\{\d+(, *\d*)?\}\??$/.test(piece) ? [['repeat', piece.replaceAll(' ', '')]] : shellChoice(piece);
+      return /^\{\d+(\\?, *\d*)?\}\??$/.test(piece) ? [['repeat', piece.replace(/[ \\]/g, '')]] : shellChoice(piece);
     case '+':
     case '?':
       return [['repeat', piece]];

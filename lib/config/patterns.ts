@@ -32,9 +32,13 @@ const MAX_LENGTH = 4096;
 const PUBLIC: NamePattern = { source: 'public', literal: 'public' };
 
 /** Reads `table`, `schema.table` or `database.schema.table`. Throws an `input` failure that names no file. */
-export function parseTablePattern(text: string, origin: PatternOrigin = {}): TablePattern {
+export function parseTablePattern(
+  text: string,
+  origin: PatternOrigin = {},
+  bareSchema: NamePattern = PUBLIC,
+): TablePattern {
   return explained(text, () => {
-    const [table, schema = PUBLIC, database = null, extra] = partsOf(text, 2, origin).reverse();
+    const [table, schema = bareSchema, database = null, extra] = partsOf(text, 2, origin).reverse();
     if (!table || extra) throw flaw('has more parts than database.schema.table');
     return tablePattern(text, origin, database, schema, table);
   });

@@ -1,19 +1,8 @@
-import { failureAt, NO_LINE } from './file.js';
-import type { SectionName } from './keys.js';
 import { readPartitionRules, ruleDatabase } from './partition-rules.js';
-import { compileName } from './pattern-regex.js';
-import {
-  type ColumnPattern,
-  joinTablePattern,
-  type PatternOrigin,
-  parseColumnPattern,
-  parseTablePattern,
-  type TablePattern,
-} from './patterns.js';
+import { readPatterns } from './pattern-list.js';
+import { joinTablePattern, parseColumnPattern, parseTablePattern, type TablePattern } from './patterns.js';
 import type { Pipeline } from './pipeline.js';
-import type { Section, SectionKey } from './section.js';
 import type { Source } from './url.js';
-import type { Item } from './values.js';
 
 export type Selection = Pick<
   Pipeline,
@@ -31,26 +20,6 @@ export function readSelection(source: Source, named: string | undefined): Select
     excludedColumns: readPatterns(source, 'columns.exclude', parseColumnPattern, database),
     ddlLog: readDdlLog(source, database),
   };
-}
-
-/** Parses the items of a `list` key, and refuses any that names another database. */
-export function readPatterns<N extends SectionName, P extends TablePattern | ColumnPattern>(
-  section: Section<N>,
-  key: SectionKey<N>,
-  parse: (text: string, origin: PatternOrigin) => P,
-  database: string | undefined,
-): P[] {
-  return ((section.values[key] ?? []) as Item[]).map(({ text, index }) => {
-    const line = section.line(key, index);
-    const pattern = section.at(line, () => parse(text, { line: line === NO_LINE ? undefined : line, database }));
-    if (database === undefined || !pattern.database || compileName(pattern.database).test(database)) return pattern;
-    throw failureAt(
-      section.reading.file,
-      line,
-      `the first part of ${text} is read as a database, but this pipeline reads ${database}. ` +
-        'Remove that part, or put a comma between two names.',
-    );
-  });
 }
 
 function databaseFromTables(source: Source): string {

@@ -3,10 +3,10 @@ import type { Value } from './document.js';
 import { NO_LINE } from './file.js';
 import { MAX_QUEUE_NAME, resourceNames } from './names.js';
 import { nearest } from './nearest.js';
+import { readPatterns } from './pattern-list.js';
 import { parseTablePattern } from './patterns.js';
 import type { Pipeline, Subscription } from './pipeline.js';
 import { type Reading, Section } from './section.js';
-import { readPatterns } from './selection.js';
 
 const ALL_EVENTS: readonly EventType[] = Object.values(EVENT_FAMILIES).flat();
 const EVENT_WORDS = new Map<string, readonly EventType[]>([

@@ -26,7 +26,9 @@ function hint(name: string, candidates: string[], otherwise: string): string {
 /** Holds the configuration's names against the live catalog. */
 export async function checkNames(client: pg.Client, pipeline: Pipeline, relations: Surveyed[]): Promise<Finding[]> {
   const captured = capturedOf(relations);
-  const tables = captured.map(({ placement }) => placement.table);
+  // The parent of a rule is captured even before it has a child.
+  const parents = pipeline.partitionRules.map(({ parent }) => parent);
+  const tables = [...captured.map(({ placement }) => placement.table), ...parents];
   const unmatched = (patterns: TablePattern[], among: Named[]): TablePattern[] =>
     patterns.filter((pattern) => {
       const matches = tableMatcher([pattern]);
@@ -44,7 +46,7 @@ export async function checkNames(client: pg.Client, pipeline: Pipeline, relation
   const subscribed = pipeline.subscriptions.flatMap((subscription) => subscription.tables ?? []);
 
   return [
-    ...unmatched(pipeline.tables, relations).map((pattern) =>
+    ...unmatched(pipeline.tables, [...relations, ...parents]).map((pattern) =>
       finding(
         pattern,
         relations,
@@ -57,12 +59,25 @@ export async function checkNames(client: pg.Client, pipeline: Pipeline, relation
       // It may wait for a table that a pattern of the source will capture.
       serious: pattern.literal !== null && !included(pattern.literal.schema, pattern.literal.name),
     })),
+    ...checkRules(pipeline, relations),
     ...unlogged.map((relation) => ({
       message: `${qualified(relation)} is unlogged, so its changes are not in the WAL: run ALTER TABLE ${relationName(relation)} SET LOGGED.`,
       serious: pipeline.tables.some(({ literal }) => literal && sameName(literal, relation)),
     })),
     ...(await checkColumns(client, pipeline, captured)),
   ];
+}
+
+/** Never serious, since the first child may be yet to come. */
+function checkRules(pipeline: Pipeline, relations: Surveyed[]): Finding[] {
+  return pipeline.partitionRules.flatMap(({ parent, child }) => {
+    const matches = tableMatcher([child]);
+    if (relations.some((relation) => !sameName(relation, parent) && matches(relation.schema, relation.name))) return [];
+    const message =
+      `${at(pipeline, child)}: in partition.tables, no table matches "${child.text}". ` +
+      `Check that it matches whole names; one made later will go to ${qualified(parent)}.`;
+    return { message, serious: false };
+  });
 }
 
 /** A misspelt exclusion would let the column out. */

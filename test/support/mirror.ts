@@ -38,6 +38,13 @@ export function mirror(events: ChangeEvent[], table: string): Row[] {
     else if (event.type === 'truncate') {
       keyed.clear();
       keyless = [];
+    } else if (
+      event.type === 'detach_partition' ||
+      event.type === 'drop_partition' ||
+      event.type === 'truncate_partition'
+    ) {
+      for (const [key, held] of keyed) if (isWithin(held, event.partition)) keyed.delete(key);
+      keyless = keyless.filter((held) => !isWithin(held, event.partition));
     } else if (event.type === 'add_column') {
       for (const { row } of all()) row[event.column] = event.existing_value;
     } else if (event.type === 'drop_column') {

@@ -20,6 +20,8 @@ export const SHOP = `
   );
   alter table orders replica identity full;
   create table carts (customer_id int primary key, items text[] not null);
+  create table visits (day date, page text, primary key (day, page)) partition by range (day);
+  create table visits_2025 partition of visits for values from ('2025-01-01') to ('2026-01-01');
   insert into customers values (7, 'Mary', 'mary@example.com', '5555555555554444');
   insert into orders values (1000, 7, 'shipped', 18.00, '{kettle}');
 `;
@@ -34,9 +36,9 @@ export const CAPTURE = {
 export const SCENES: Scene[] = [
   {
     narration:
-      'A shop has three tables. Each is announced with its columns, and a snapshot sends the rows already there.',
+      'A shop has four tables. Each is announced with its columns, and a snapshot sends the rows already there.',
     sql: [],
-    isOver: (events) => events.filter(({ type }) => type === 'backfill_end').length === 3,
+    isOver: (events) => events.filter(({ type }) => type === 'backfill_end').length === 4,
   },
   {
     narration: 'Ada signs up and fills a cart. Her card number is an excluded column, so no queue ever holds it.',
@@ -72,6 +74,16 @@ export const SCENES: Scene[] = [
        commit`,
     ],
     isOver: (events) => events.filter(({ type }) => type === 'insert').length === 2,
+  },
+  {
+    narration:
+      'A new year gets a new partition, whose rows arrive as visits. Dropping the old one says which rows went.',
+    sql: [
+      "create table visits_2026 partition of visits for values from ('2026-01-01') to ('2027-01-01')",
+      "insert into visits values ('2026-01-01', '/teapots')",
+      'drop table visits_2025',
+    ],
+    isOver: after('drop_partition', 'public.visits'),
   },
   {
     narration: 'At night the carts are emptied.',

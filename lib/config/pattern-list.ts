@@ -1,0 +1,26 @@
+import { failureAt, NO_LINE } from './file.js';
+import type { SectionName } from './keys.js';
+import { compileName } from './pattern-regex.js';
+import type { ColumnPattern, PatternOrigin, TablePattern } from './patterns.js';
+import type { Section, SectionKey } from './section.js';
+import type { Item } from './values.js';
+
+/** Parses the items of a `list` key, and refuses any that names another database. */
+export function readPatterns<N extends SectionName, P extends TablePattern | ColumnPattern>(
+  section: Section<N>,
+  key: SectionKey<N>,
+  parse: (text: string, origin: PatternOrigin) => P,
+  database: string | undefined,
+): P[] {
+  return ((section.values[key] ?? []) as Item[]).map(({ text, index }) => {
+    const line = section.line(key, index);
+    const pattern = section.at(line, () => parse(text, { line: line === NO_LINE ? undefined : line, database }));
+    if (database === undefined || !pattern.database || compileName(pattern.database).test(database)) return pattern;
+    throw failureAt(
+      section.reading.file,
+      line,
+      `the first part of ${text} is read as a database, but this pipeline reads ${database}. ` +
+        'Remove that part, or put a comma between two names.',
+    );
+  });
+}
