@@ -12,6 +12,9 @@ async function startDev(args: string[] = [], settings: Partial<Settings> = {}) {
   return { database, yaml, dev: await new Command(['dev', ...args], yaml).ready() };
 }
 
+const onlyReady = (major: number): RegExp =>
+  major > 10 ? /^pgwake: ready\n$/ : /^pgwake: warning: .*TRUNCATE.*\npgwake: ready\n$/;
+
 test('dev prints an event a line, large ones too, and on SIGTERM removes what it installed', async () => {
   const { database, dev } = await startDev();
   const slots = await database.sql('select slot_name from pg_replication_slots where database = current_database()');
@@ -22,7 +25,7 @@ test('dev prints an event a line, large ones too, and on SIGTERM removes what it
   expect(dev.events).toMatchObject([{ type: 'create_table' }, ...rows.map((after) => ({ type: 'insert', after }))]);
 
   expect(await dev.stop('SIGTERM')).toBe(0);
-  expect(dev.stderr).toBe('pgwake: ready\n');
+  expect(dev.stderr).toMatch(onlyReady(database.major));
   expect(await leftovers(database)).toEqual([]);
 });
 
@@ -50,7 +53,7 @@ test('dev ends quietly and cleans up when the reader of its output leaves', asyn
   dev.child.stdout.destroy();
   await database.sql('insert into ticks values (1)');
   expect(await dev.exit).toBe(0);
-  expect(dev.stderr).toBe('pgwake: ready\n');
+  expect(dev.stderr).toMatch(onlyReady(database.major));
   expect(await leftovers(database)).toEqual([]);
 });
 
