@@ -30,7 +30,9 @@ async function follow(db: TestDatabase, options: Partial<StreamOptions> = {}) {
     slot: db.name,
     publications: [PUBLICATION],
     confirmed: (await slotOf(db)).lsn,
-    onMessage: (message) => messages.push(message),
+    // Before 15, a transaction with nothing to publish is sent too.
+    onMessage: (message) =>
+      message.kind === 'commit' && messages.at(-1)?.kind === 'begin' ? messages.pop() : messages.push(message),
     onKeepalive: (lsn) => keepalives.push(lsn),
     ...options,
   });
