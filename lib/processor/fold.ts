@@ -1,6 +1,13 @@
 import { qualified } from '../catalog/description.js';
 import type { Pipeline } from '../config/pipeline.js';
-import type { Batch, RelationHeader, RowRecord, Transaction, WalRecord } from '../protocol/batch.js';
+import {
+  type Batch,
+  isAlike,
+  type RelationHeader,
+  type RowRecord,
+  type Transaction,
+  type WalRecord,
+} from '../protocol/batch.js';
 import type { Position } from '../protocol/position.js';
 import { Audiences } from './audience.js';
 import { type BackfillState, takeSignal, takeStep } from './backfill-records.js';
@@ -35,8 +42,8 @@ export class Fold {
   readonly #state: BackfillState;
   readonly #tables: CatalogFold;
   readonly #audiences: Audiences;
-  /** By the header's JSON. Emptied by any change to the catalog. */
-  readonly #writers = new Map<string, RowWriter>();
+  /** By OID. Emptied by any change to the catalog. */
+  readonly #writers = new Map<number, { header: RelationHeader; writer: RowWriter }>();
 
   constructor(pipeline: Pipeline, catalog: Catalog, jobs: Jobs) {
     this.#pipeline = pipeline;
@@ -85,7 +92,8 @@ export class Fold {
       for (const record of transaction.records) {
         if (folded.taken === limit) return;
         if (record[0] === 'i' || record[0] === 'u' || record[0] === 'd') {
-          const writer = writers[record[2]] ?? (await this.#writerFor(batch.relations[record[2]]));
+          const header = batch.relations[record[2]];
+          const writer = writers[record[2]] ?? this.#known(header) ?? (await this.#writerFor(header));
           writers[record[2]] = writer;
           writer.write(record, context);
         } else if (record[0] === 'reads') {
@@ -126,23 +134,24 @@ export class Fold {
     const [, at, id, , tuples] = record;
     const [job, progress] = [jobs.get(id), jobs.progress[id]];
     if (!job || !progress) return;
-    const writer = await this.#writerFor(header);
+    const writer = this.#known(header) ?? (await this.#writerFor(header));
     // The relation has left the job's table since the job began.
     if (qualified(writer.table) !== job.table) return;
     writer.read(tuples, context.at + at, job.subscriptions, context);
     jobs.progress[id] = { ...progress, rows: progress.rows + tuples.length };
   }
 
+  #known(header: RelationHeader | undefined): RowWriter | undefined {
+    const known = header && this.#writers.get(header.oid);
+    return known && isAlike(header, known.header) ? known.writer : undefined;
+  }
+
   async #writerFor(header: RelationHeader | undefined): Promise<RowWriter> {
     if (!header) throw new Error('a row names a relation that its batch lacks');
-    const key = JSON.stringify(header);
-    let writer = this.#writers.get(key);
-    if (!writer) {
-      const table = await this.#state.catalog.tableOf(header.oid);
-      if (!table) throw new Error(`the relation ${header.oid} has changes but was never described`);
-      writer = new RowWriter(header, table, this.#pipeline.database, this.#audiences);
-      this.#writers.set(key, writer);
-    }
+    const table = await this.#state.catalog.tableOf(header.oid);
+    if (!table) throw new Error(`the relation ${header.oid} has changes but was never described`);
+    const writer = new RowWriter(header, table, this.#pipeline.database, this.#audiences);
+    this.#writers.set(header.oid, { header, writer });
     return writer;
   }
 }

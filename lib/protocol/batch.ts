@@ -22,6 +22,15 @@ export interface RelationHeader {
   key: string[];
 }
 
+/** Whether two relations' tuples are laid out alike, as those of a table's partitions mostly are. */
+export function isAlike(a: RelationHeader, b: RelationHeader | undefined): boolean {
+  return b !== undefined && sameList(a.columns, b.columns) && sameList(a.key, b.key);
+}
+
+function sameList(a: string[], b: string[]): boolean {
+  return a.length === b.length && a.every((name, index) => name === b[index]);
+}
+
 /**
  * `at` is the second half of the position, and `relation` an index into the batch's headers. An old tuple is
  * `whole` under REPLICA IDENTITY FULL; otherwise only its key cells mean anything. Arrays, because there is one a row.

@@ -1,7 +1,7 @@
 import { promisify } from 'node:util';
 import zlib from 'node:zlib';
 import { Failure } from '../failure.js';
-import { BATCH_VERSION, type Batch } from './batch.js';
+import { BATCH_VERSION, type Batch, isAlike, type RelationHeader } from './batch.js';
 import type { OutgoingMessage, Overflow } from './services.js';
 
 /** Ten bodies of this size fit Lambda's 6 MiB event, even when escaped again. */
@@ -17,6 +17,9 @@ const FOLDER = 'wal/';
 
 /** Each chunk of output is a trip to the thread pool. */
 const CHUNK_BYTES = 128 * 1024;
+
+/** A header that is laid out like the one before it travels as its names alone. */
+type SentHeader = RelationHeader | [oid: number, schema: string, name: string];
 
 const deflate = promisify(zlib.deflate);
 const inflate = promisify(zlib.inflate);
@@ -40,7 +43,7 @@ export async function openBatch(body: string, overflow: Overflow): Promise<Batch
   try {
     const json = await inflate(packed, { maxOutputLength: MAX_BATCH_BYTES, chunkSize: CHUNK_BYTES });
     const value: unknown = JSON.parse(json.toString());
-    return isBatch(value) ? value : null;
+    return isBatch(value) ? { ...value, relations: expand(value.relations) } : null;
   } catch {
     // The error is dropped on purpose: JSON.parse quotes its input, which holds rows.
     return null;
@@ -50,7 +53,7 @@ export async function openBatch(body: string, overflow: Overflow): Promise<Batch
 /** Refuses what `openBatch` would, or the reader would send that batch again for ever. */
 function serialize(batch: Batch): Buffer {
   try {
-    const json = Buffer.from(JSON.stringify(batch));
+    const json = Buffer.from(JSON.stringify({ ...batch, relations: abridge(batch.relations) }));
     if (json.length <= MAX_BATCH_BYTES) return json;
   } catch (error) {
     // A RangeError means longer than any string can be.
@@ -64,6 +67,23 @@ function serialize(batch: Batch): Buffer {
   );
 }
 
+function abridge(headers: RelationHeader[]): SentHeader[] {
+  return headers.map((header, index) =>
+    isAlike(header, headers[index - 1]) ? [header.oid, header.schema, header.name] : header,
+  );
+}
+
+function expand(sent: SentHeader[]): RelationHeader[] {
+  let model: RelationHeader | undefined;
+  return sent.map((header) => {
+    if (!Array.isArray(header)) model = header;
+    else if (model)
+      return { oid: header[0], schema: header[1], name: header[2], columns: model.columns, key: model.key };
+    else throw new Error('the first header is abridged');
+    return model;
+  });
+}
+
 async function packedBytes(body: string, overflow: Overflow): Promise<Uint8Array | undefined> {
   if (body.startsWith(INLINE)) return Buffer.from(body.slice(INLINE.length), 'base64');
   if (!body.startsWith(STORED + FOLDER)) return undefined;
@@ -73,7 +93,7 @@ async function packedBytes(body: string, overflow: Overflow): Promise<Uint8Array
 }
 
 /** Only the outline is checked: zlib's checksum vouches for the rest being as a reader of this version wrote it. */
-function isBatch(value: unknown): value is Batch {
+function isBatch(value: unknown): value is Omit<Batch, 'relations'> & { relations: SentHeader[] } {
   if (typeof value !== 'object' || value === null) return false;
   const batch: Partial<Record<keyof Batch, unknown>> = value;
   return (

@@ -1,4 +1,4 @@
-import type { Batch, RelationHeader, Transaction, WalRecord } from '../protocol/batch.js';
+import { type Batch, isAlike, type RelationHeader, type Transaction, type WalRecord } from '../protocol/batch.js';
 
 export type Commit = Omit<Transaction, 'records'>;
 export type Contents = Pick<Batch, 'relations' | 'transactions'>;
@@ -6,13 +6,15 @@ export type Contents = Pick<Batch, 'relations' | 'transactions'>;
 /** Of values, before compression. Most batches then fit a message; the rest go by way of S3. */
 export const BATCH_BYTES = 400_000;
 
-/** About what a record and a transaction take beside their values. */
+/** About what a record, a transaction and an abridged header take beside their values. */
 const RECORD_BYTES = 30;
 const TRANSACTION_BYTES = 90;
+const HEADER_BYTES = 15;
 
 /** Gathers records into the contents of the next batch. */
 export class Batcher {
   #relations = new Map<RelationHeader, number>();
+  #latest: RelationHeader | undefined;
   #transactions: Transaction[] = [];
   #commit: Commit | undefined;
   #records: WalRecord[] = [];
@@ -32,7 +34,10 @@ export class Batcher {
     if (index === undefined) {
       index = this.#relations.size;
       this.#relations.set(header, index);
-      this.#bytes += JSON.stringify(header).length;
+      this.#bytes += isAlike(header, this.#latest)
+        ? header.schema.length + header.name.length + HEADER_BYTES
+        : JSON.stringify(header).length;
+      this.#latest = header;
     }
     return index;
   }
@@ -51,6 +56,7 @@ export class Batcher {
   cut(): Contents {
     const contents = { relations: [...this.#relations.keys()], transactions: this.#transactions };
     this.#relations = new Map();
+    this.#latest = undefined;
     this.#transactions = [];
     this.#commit = undefined;
     this.#bytes = 0;

@@ -74,7 +74,8 @@ export async function prepare(
 
   const installed = await install(client, pipeline, major, warn);
   const database: Database = { client, pipeline, scope, major, ...installed, warn };
-  relations = await survey(client, pipeline.slot, scope, major);
+  // A list that takes over from "all tables" must be up to date, and hold what was just installed.
+  if (publications.allTables) relations = await survey(client, pipeline.slot, scope, major);
   await ensurePublications(database, relations);
   // Once the stream runs, tables that are locked now can join later. Before it does, their changes would be missed.
   while (!(await publishCaptured(database)).complete && !record) await pause(LOCK_RETRY_MS, signal);

@@ -34,6 +34,21 @@ test('a batch is still sealed as version 1', async () => {
   expect(JSON.parse(inflateSync(Buffer.from(body.slice(3), 'base64')).toString())).toEqual(pinned.batch);
 });
 
+test('partitions that are laid out alike send their columns once, and all come back whole', async () => {
+  const usual = { schema: 'public', columns: ['id', 'note'], key: ['id'] };
+  const relations = [usual, usual, usual, { ...usual, key: [] }, { ...usual, columns: ['note', 'id'] }, usual].map(
+    (layout, oid) => ({ ...layout, oid, name: `orders_${oid}` }),
+  );
+  const batch = { ...pinned.batch, relations, transactions: [] };
+  const { body } = await sealBatch(batch, new MemoryOverflow());
+  expect(
+    inflateSync(Buffer.from(body.slice(3), 'base64'))
+      .toString()
+      .match(/"columns"/g),
+  ).toHaveLength(4);
+  expect(await openBatch(body, new MemoryOverflow())).toEqual(batch);
+});
+
 test('runs and sequences that spell the same digits get different ids in one group', async () => {
   const first = await sealBatch({ ...pinned.batch, run: 1, sequence: 11 }, new MemoryOverflow());
   const second = await sealBatch({ ...pinned.batch, run: 11, sequence: 1 }, new MemoryOverflow());
