@@ -43,7 +43,18 @@ export function arrears(table: Table, behavior: Behavior): Outcome[] {
   if (!shape) return removes(behavior) ? [{ kind: 'dropped', table }] : [];
   const { changes } = retell(told, shape, [], behavior);
   return changes.length
-    ? [{ kind: 'described', table, created: false, newcomers: [], departures: [], changes: [] }]
+    ? [
+        {
+          kind: 'described',
+          table,
+          created: false,
+          newcomers: [],
+          departures: [],
+          changes: [],
+          stale: false,
+          warnings: [],
+        },
+      ]
     : [];
 }
 
@@ -52,7 +63,7 @@ export function forget(outcomes: Outcome[]): void {
   for (const outcome of outcomes) {
     const { table } = outcome;
     if (outcome.kind === 'described' && table.members.size) table.told &&= follow(table.told, outcome.changes);
-    else Object.assign(table, { shape: null, told: null, audience: [] });
+    else Object.assign(table, { shape: null, told: null, parts: [], audience: [] });
   }
 }
 

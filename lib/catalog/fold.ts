@@ -1,9 +1,10 @@
 import { type Bound, boundOf } from './bound.js';
 import { type Named, qualified, sameName } from './description.js';
-import type { ColumnChange } from './difference.js';
 import { isPrincipal, type Move } from './lineage.js';
 import { type Member, type Revision, revise } from './member.js';
-import { reshape, type Table } from './table.js';
+import type { Rules } from './part.js';
+import { type Seat, type Shift, shiftsOf } from './shifts.js';
+import { type Reshaped, reshape, type Table } from './table.js';
 
 /** A partition whose rows have left their table. */
 export interface Departure {
@@ -16,101 +17,115 @@ export interface Departure {
 export type Outcome =
   | { kind: 'dropped'; table: Table }
   | { kind: 'renamed'; table: Table; to: Named; heir: Table | null }
-  | {
-      kind: 'described';
-      table: Table;
-      created: boolean;
-      newcomers: number[];
-      departures: Departure[];
-      changes: ColumnChange[];
-    };
+  | ({ kind: 'described'; table: Table; created: boolean; newcomers: number[]; departures: Departure[] } & Reshaped);
 
 /** Every table that the moves name, loaded beforehand. */
 export type Tables = (name: Named) => Table;
 
+interface Touch {
+  revisions: Revision[];
+  newcomers: Set<number>;
+  departures: Departure[];
+}
+
+type Leaving = Shift & { from: Seat };
+
 /** Applies one statement's moves to the tables' members and actual shapes. Names are given up before they are taken. */
-export function foldMoves(moves: Move[], tables: Tables): Outcome[] {
-  const outcomes: Outcome[] = [];
-  const touched = new Map<Table, { revisions: Revision[]; newcomers: Set<number>; departures: Departure[] }>();
-  const touch = (table: Table): NonNullable<ReturnType<typeof touched.get>> => {
+export function foldMoves(moves: Move[], tables: Tables, rules: Rules): Outcome[] {
+  const shifts = moves.flatMap(shiftsOf);
+  const touched = new Map<Table, Touch>();
+  const touch = (table: Table): Touch => {
     const entry = touched.get(table) ?? { revisions: [], newcomers: new Set<number>(), departures: [] };
     touched.set(table, entry);
     return entry;
   };
+  const seated = shifts.filter((shift): shift is Leaving => shift.from !== null);
+  // One that only follows its root to another table has no description to be made from.
+  const earlier = new Map(seated.map(({ oid, from }) => [oid, tables(from.table).members.get(oid)]));
 
-  const departures = moves.filter(({ from, to }) => from && !(to && sameName(from.table, to.table)));
-  const settled = new Set<number>();
-  const heads = departures.filter(({ oid, from }) => from && isPrincipal(oid, from));
-  for (const move of inFreeingOrder(heads)) {
-    const table = tables((move.from as NonNullable<Move['from']>).table);
-    const leaving = departures.filter(({ from }) => from && sameName(from.table, table));
-    if (leaving.length < table.members.size) continue;
-    for (const { oid } of leaving) settled.add(oid);
-    const outcome = endTable(table, move, tables);
-    if (outcome.kind === 'renamed' && outcome.heir) touch(outcome.heir);
-    outcomes.push(outcome);
-  }
-  const leaving = [...departures.filter(({ oid }) => !settled.has(oid)), ...moves.filter(isReplaced)];
+  const departures = seated.filter(({ from, to }) => !(to && sameName(from.table, to.table)));
+  const { outcomes, settled } = endTables(departures, tables);
+  for (const outcome of outcomes) if (outcome.kind === 'renamed' && outcome.heir) touch(outcome.heir);
+  const leaving = [...departures.filter((shift) => !settled.has(shift)), ...seated.filter(isReplaced)];
   // A bound depends on parents and siblings, so none is removed until all are known.
   for (const { oid, from, dropped } of leaving) {
-    const table = from && tables(from.table);
-    const member = table?.members.get(oid);
-    if (!table || !member) continue;
+    const table = tables(from.table);
+    const member = table.members.get(oid);
     const { departures: told } = touch(table);
-    if (!member.partitioned) told.push({ member, bound: boundOf(member, table.members), dropped });
+    if (member && !member.partitioned) told.push({ member, bound: boundOf(member, table.members), dropped });
   }
-  for (const { oid, from } of leaving) if (from) tables(from.table).members.delete(oid);
+  for (const { oid, from } of leaving) tables(from.table).members.delete(oid);
 
-  for (const { oid, from, to, description } of moves) {
+  for (const { oid, from, to, description } of shifts) {
     if (!to) continue;
     const table = tables(to.table);
     const entry = touch(table);
-    if (!description) continue;
     const before = table.members.get(oid);
     if (!before || !from) entry.newcomers.add(oid);
-    const revision = revise(before, description, to);
-    table.members.set(oid, revision.member);
-    entry.revisions.push(revision);
+    const revision = description && revise(before, description, to.node);
+    const member = revision?.member ?? before ?? earlier.get(oid);
+    if (member) table.members.set(oid, { ...member, source: to.node.table });
+    if (revision) entry.revisions.push(revision);
   }
 
   for (const [table, { revisions, newcomers, departures }] of touched) {
     const created = !table.shape;
-    const changes = reshape(table, revisions, newcomers);
-    if (!table.shape) continue;
-    outcomes.push({ kind: 'described', table, created, newcomers: [...newcomers], departures, changes });
+    const reshaped = reshape(table, revisions, newcomers, rules);
+    if (table.shape)
+      outcomes.push({ kind: 'described', table, created, newcomers: [...newcomers], departures, ...reshaped });
   }
   return outcomes;
 }
 
 /** Subscribers know the rows of a partition with no bound only by its name, so under a new one it leaves and comes back. */
-function isReplaced({ oid, from, to, description }: Move): boolean {
-  if (!from || !to || !description || isPrincipal(oid, from) || from.shared || from.partitioned) return false;
-  return sameName(from.table, to.table) && !sameName(from, to);
+function isReplaced({ from, to }: Leaving): boolean {
+  if (!to || !sameName(from.table, to.table)) return false;
+  const { node } = from;
+  return !sameName(node.table, to.node.table) || !(node.shared || node.partitioned || sameName(node, to.node));
 }
 
-/** All of a table's relations have left it: it was renamed, or else it is no more. */
-function endTable(table: Table, { oid, from, to, description }: Move, tables: Tables): Outcome {
-  const { shape, members } = table;
-  Object.assign(table, { shape: null, members: new Map() });
-  const isRenamed = from && description?.logged && !sameName(from, description);
-  if (!isRenamed || !shape) return { kind: 'dropped', table };
-  if (!to) return { kind: 'renamed', table, to: description, heir: null };
+/** Ends each table that its own relation and all the others leave, and says which departures that accounts for. */
+function endTables(departures: Leaving[], tables: Tables): { outcomes: Outcome[]; settled: Set<Shift> } {
+  const outcomes: Outcome[] = [];
+  const settled = new Set<Shift>();
+  for (const head of inFreeingOrder(departures.filter(({ oid, from }) => isPrincipal(oid, from.node)))) {
+    const table = tables(head.from.table);
+    const leaving = departures.filter(({ from }) => sameName(from.table, table));
+    if (leaving.length < table.members.size) continue;
+    for (const shift of leaving) settled.add(shift);
+    outcomes.push(endTable(table, head, leaving, tables));
+  }
+  return { outcomes, settled };
+}
+
+/** It was renamed, or else it is no more. */
+function endTable(table: Table, { oid, from, to, description }: Leaving, leaving: Shift[], tables: Tables): Outcome {
+  const { shape, members, parts } = table;
+  Object.assign(table, { shape: null, members: new Map(), parts: [] });
+  const [part, ...others] = parts;
+  if (!description?.logged || !shape || !part || others.length) return { kind: 'dropped', table };
+  if (!to) {
+    const isRenamed = sameName(from.table, from.node) && !sameName(from.node, description);
+    return isRenamed ? { kind: 'renamed', table, to: description, heir: null } : { kind: 'dropped', table };
+  }
   const heir = tables(to.table);
-  if (!isPrincipal(oid, to) || heir.shape) return { kind: 'dropped', table };
-  Object.assign(heir, { shape, members });
+  // Children that a rule names stay behind when their parent is renamed.
+  const isWhole = leaving.every((shift) => shift.to && sameName(shift.to.table, heir));
+  if (!isPrincipal(oid, to.node) || heir.shape || !isWhole) return { kind: 'dropped', table };
+  Object.assign(heir, { shape, members, parts: [{ ...part, source: to.node.table }] });
   return { kind: 'renamed', table, to: heir, heir };
 }
 
 /** Puts a table that gives up a name before the one that takes it. Of a swap, one is dropped and made anew. */
-function inFreeingOrder(moves: Move[]): Move[] {
-  const waiting = new Map(moves.map((move) => [move.from ? qualified(move.from.table) : '', move]));
-  const ordered: Move[] = [];
+function inFreeingOrder(heads: Leaving[]): Leaving[] {
+  const waiting = new Map(heads.map((head) => [qualified(head.from.table), head]));
+  const ordered: Leaving[] = [];
   const visit = (name: string): void => {
-    const move = waiting.get(name);
-    if (!move) return;
+    const head = waiting.get(name);
+    if (!head) return;
     waiting.delete(name);
-    if (move.to) visit(qualified(move.to.table));
-    ordered.push(move);
+    if (head.to) visit(qualified(head.to.table));
+    ordered.push(head);
   };
   for (const name of [...waiting.keys()]) visit(name);
   return ordered;

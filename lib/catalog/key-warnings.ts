@@ -5,7 +5,8 @@ import { principalOf, type Table } from './table.js';
 
 /** What may go wrong for subscribers of a table whose key is taken from its partitions, each with its fix. */
 export function keyWarnings(table: Table): string[] {
-  const key = table.shape?.key ?? [];
+  // A rule that names its own keys has settled the matter.
+  const key = table.parts.some(({ rule }) => rule?.primaryKeys) ? [] : (table.parts[0]?.shape.key ?? []);
   const principal = principalOf(table);
   const members = [...table.members.values()];
   // An empty parent with no key of its own is the usual head of an INHERITS family.

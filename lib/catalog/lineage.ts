@@ -130,10 +130,11 @@ export class Lineage {
         for (const member of this.#family(rival)) move(member, null, null, true);
       }
       move(oid, node, description);
-      if (before?.root !== oid || (node?.root === oid && sameName(node.table, before.table))) continue;
+      if (before?.root !== oid || (node?.root === oid && isSamePlace(node, before))) continue;
       for (const member of this.#family(oid)) {
         const child = this.#nodes.get(member);
-        if (child && member !== oid) move(member, node && { ...child, table: node.table, root: node.root }, null);
+        if (child && member !== oid)
+          move(member, node && { ...child, table: node.table, root: node.root, sinks: node.sinks }, null);
       }
     }
     if (adopting && statement.adoption?.last) this.adopted = this.#config;
@@ -150,6 +151,8 @@ export class Lineage {
       schema,
       name,
       ...placement,
+      // A family moves to the routes of a new configuration together.
+      ...(placement.root !== oid && { sinks: this.#nodes.get(placement.root)?.sinks }),
       parent: placement.root === oid ? null : (description.ancestors.at(-1)?.oid ?? null),
       shared,
       partitioned: description.partitioned,
@@ -179,6 +182,10 @@ export class Lineage {
     if (!parent || node.parent === null) return [];
     return [...this.above(parent), { oid: node.parent, schema: parent.schema, name: parent.name }];
   }
+}
+
+function isSamePlace(a: Placement, b: Placement): boolean {
+  return sameName(a.table, b.table) && JSON.stringify(a.sinks) === JSON.stringify(b.sinks);
 }
 
 /** Whether the relation is the table itself, rather than one of its partitions. */

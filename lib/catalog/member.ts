@@ -4,6 +4,8 @@ import type { Node } from './lineage.js';
 /** One relation of a table: the table itself, or a partition of it. */
 export interface Member extends Named {
   oid: number;
+  /** The captured table that it is, or is a partition of. */
+  source: Named;
   parent: number | null;
   partitioned: boolean;
   bound: string | null;
@@ -37,6 +39,7 @@ export function revise(before: Member | undefined, description: Description, nod
     oid: description.oid,
     schema: description.schema,
     name: description.name,
+    source: node.table,
     parent: node.parent,
     partitioned: description.partitioned,
     bound: node.shared ? description.bound || (before?.bound ?? null) : null,

@@ -1,5 +1,6 @@
 import { columnMatcher, tableMatcher } from '../config/patterns.js';
 import type { Pipeline } from '../config/pipeline.js';
+import { routerOf } from '../transform/routes.js';
 import { type Ancestor, type Named, sameName } from './description.js';
 
 /** The schema of the functions and tables that pgwake installs. */
@@ -10,6 +11,8 @@ export interface Placement {
   table: Named;
   /** The topmost relation of its family that is captured by name. */
   root: number;
+  /** Where routes send the table's rows. Absent if that is the table itself. */
+  sinks?: Named[];
 }
 
 /** What a configuration captures, by names alone. */
@@ -23,6 +26,14 @@ export function scopeOf(pipeline: Pipeline): Scope {
   const excluded = tableMatcher(pipeline.excludedTables);
 
   const rules = pipeline.partitionRules.map(({ parent, child }) => ({ parent, matches: tableMatcher([child]) }));
+
+  const route = routerOf(pipeline);
+  const placed = (table: Named, root: number): Placement => {
+    const sinks = route(table);
+    return sinks.length === 1 && sinks.every((sink) => sameName(sink, table))
+      ? { table, root }
+      : { table, root, sinks };
+  };
 
   const isInternal = (relation: Named): boolean =>
     relation.schema === OWN_SCHEMA ||
@@ -39,9 +50,9 @@ export function scopeOf(pipeline: Pipeline): Scope {
       if (family.some((member) => isInternal(member) || excluded(member.schema, member.name))) return null;
       for (const { oid, schema, name } of family) {
         const parent = rules.find(({ matches }) => matches(schema, name))?.parent;
-        if (parent) return excluded(parent.schema, parent.name) ? null : { table: parent, root: oid };
+        if (parent) return excluded(parent.schema, parent.name) ? null : placed(parent, oid);
         if (included(schema, name) || rules.some((rule) => sameName(rule.parent, { schema, name })))
-          return { table: { schema, name }, root: oid };
+          return placed({ schema, name }, oid);
       }
       return null;
     },

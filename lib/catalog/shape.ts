@@ -1,5 +1,4 @@
-import type { ColumnDescription, ValueType } from './description.js';
-import type { Member } from './member.js';
+import type { ValueType } from './description.js';
 
 export interface Column {
   name: string;
@@ -13,6 +12,15 @@ export interface Column {
 export interface Shape {
   columns: Column[];
   key: string[];
+  /** The key is that of its partitions. */
+  borrowed?: true;
+}
+
+/** A relation, or a transformed table. A declared partition has no columns of its own. */
+interface Merged {
+  columns: Column[] | null;
+  partitioned?: boolean;
+  key: string[];
 }
 
 type Typed = Pick<Column, 'type' | 'value'>;
@@ -23,7 +31,8 @@ const INTEGERS = ['smallint', 'integer', 'bigint'];
 
 /** A type that holds every value of both. */
 export function widest(a: Typed, b: Typed): Typed {
-  if (a.type === b.type) return a;
+  // Of two bigints, one that is metadata is written as a number, which the other may not fit.
+  if (a.type === b.type) return a.type === 'bigint' && b.value.base === 20 ? b : a;
   const [rankA, rankB] = [INTEGERS.indexOf(a.type), INTEGERS.indexOf(b.type)];
   if (rankA >= 0 && rankB >= 0) return rankA > rankB ? a : b;
   const isExact = ({ type, value }: Typed): boolean => INTEGERS.includes(type) || (value.base === 1700 && !value.depth);
@@ -44,8 +53,8 @@ export function holds(wide: Typed, narrow: Typed): boolean {
 }
 
 /** The one shape that holds the rows of all members, the first of which leads. Null if none has columns. */
-export function mergeShapes(members: Member[], previous: Shape | null): Shape | null {
-  const shapes = members.flatMap(({ columns }): ColumnDescription[][] => (columns ? [columns] : []));
+export function mergeShapes(members: Merged[], previous: Shape | null): Shape | null {
+  const shapes = members.flatMap(({ columns }): Column[][] => (columns ? [columns] : []));
   if (!shapes.length) return null;
   const merged = new Map<string, { column: Column; count: number }>();
   for (const columns of shapes) {
@@ -68,13 +77,17 @@ export function mergeShapes(members: Member[], previous: Shape | null): Shape | 
   const columns = [...merged.values()].map(({ column, count }) =>
     count < shapes.length ? { ...column, nullable: true } : column,
   );
-  const key = chooseKey(members, previous?.key ?? []);
+  const hasLeaves = members.slice(1).some(({ partitioned }) => !partitioned);
+  const own = members[0]?.key ?? [];
+  // A borrowed key outlasts the last partition, since the next will bring it back.
+  const key = !own.length && !hasLeaves && previous?.borrowed ? previous.key : chooseKey(members, previous?.key ?? []);
   // Part of a key is no key. The rest may be generated, or excluded.
-  return { columns, key: key.every((name) => merged.has(name)) ? key : [] };
+  if (!key.every((name) => merged.has(name))) return { columns, key: [] };
+  return key.length && !own.length ? { columns, key, borrowed: true } : { columns, key };
 }
 
 /** The leader's key, or else its children's: the one in use while any child has it, else the commonest. */
-function chooseKey(members: Member[], previous: string[]): string[] {
+function chooseKey(members: Merged[], previous: string[]): string[] {
   if (members[0]?.key.length) return members[0].key;
   const counts = new Map<string, { key: string[]; count: number }>();
   for (const { key } of members) {

@@ -1,6 +1,8 @@
-import { type Named, sameName } from './description.js';
-import { type ColumnChange, difference, type Provenance } from './difference.js';
+import { type Named, qualified, sameName } from './description.js';
+import { type ColumnChange, difference } from './difference.js';
 import type { Member, Revision } from './member.js';
+import { type Part, type Recast, type Rules, recast } from './part.js';
+import { type Holder, provenanceOf } from './provenance.js';
 import { mergeShapes, type Shape } from './shape.js';
 import type { ToldShape } from './told.js';
 
@@ -8,64 +10,92 @@ import type { ToldShape } from './told.js';
 export interface Table extends Named {
   /** Of the told shape. It goes on rising when a name is dropped and used again. */
   version: number;
-  /** As it is in the database. Null before the table's first description, and once it is dropped. */
+  /** As the database and the transforms make it. Null before the table's first description, and once it is dropped. */
   shape: Shape | null;
   /** As subscribers believe it to be. It outlives a table whose drop was withheld. */
   told: ToldShape | null;
   members: Map<number, Member>;
+  /** One, unless a route merges several captured tables. */
+  parts: Part[];
   /** The subscriptions that have been sent its `create_table`. */
   audience: string[];
 }
 
 export function emptyTable({ schema, name }: Named): Table {
-  return { schema, name, version: 0, shape: null, told: null, members: new Map(), audience: [] };
+  return { schema, name, version: 0, shape: null, told: null, members: new Map(), parts: [], audience: [] };
 }
 
-/** The relation that bears the table's name. */
+/** The relation that is the table itself. A merged table has none. */
 export function principalOf(table: Table): Member | undefined {
-  for (const member of table.members.values()) if (sameName(member, table)) return member;
+  if (table.parts.length > 1) return undefined;
+  for (const member of table.members.values()) if (sameName(member, member.source)) return member;
   return undefined;
 }
 
-/** Brings the shape into line with the members, some of which have just been revised, and says what changed. */
-export function reshape(table: Table, revisions: Revision[], newcomers: ReadonlySet<number>): ColumnChange[] {
-  const principal = principalOf(table);
-  const others = [...table.members.values()].filter((member) => member !== principal);
-  const before = table.shape;
-  const merged = mergeShapes(principal ? [principal, ...others] : others, before);
-  if (!merged) return [];
-  table.shape = merged;
-  if (!before) return [];
-  return difference(before, merged, provenanceOf(table, revisions, newcomers));
+/** What `meta` names in an event that holds no row: the one captured table, or else the merged one. */
+export function sourceOf(table: Table): Named {
+  return (table.parts.length === 1 && table.parts[0]?.source) || table;
 }
 
-function provenanceOf(table: Table, revisions: Revision[], newcomers: ReadonlySet<number>): Provenance {
+export interface Reshaped {
+  changes: ColumnChange[];
+  /** Rows that subscribers hold are out of date in a way that the changes do not tell. */
+  stale: boolean;
+  warnings: string[];
+}
+
+/** Brings the shape into line with the members, some of which have just been revised, and says what changed. */
+export function reshape(table: Table, revisions: Revision[], newcomers: ReadonlySet<number>, rules: Rules): Reshaped {
   const revised = new Map(revisions.map((revision) => [revision.member.oid, revision]));
-  const formerNames = new Map<string, Set<string>>();
-  const existing = new Map<string, Set<string | null>>();
-  let shapes = 0;
-  const holders = new Map<string, number>();
-  for (const { oid, columns } of table.members.values()) {
-    if (!columns) continue;
-    shapes++;
-    const origins = newcomers.has(oid) ? undefined : revised.get(oid)?.origins;
-    for (const { name, missing } of columns) {
-      const former = origins ? origins.get(name)?.name : name;
-      if (former !== undefined) formerNames.set(name, (formerNames.get(name) ?? new Set<string>()).add(former));
-      existing.set(name, (existing.get(name) ?? new Set<string | null>()).add(newcomers.has(oid) ? null : missing));
-      holders.set(name, (holders.get(name) ?? 0) + 1);
-    }
-  }
+  const previous = new Map(table.parts.map((part) => [qualified(part.source), part]));
+  const recasts = [...bySource(table)].flatMap(([name, members]): Recast[] => {
+    const shape = mergeShapes(members, previous.get(name)?.shape ?? null);
+    if (!shape || !members[0]) return [];
+    const holders = members.flatMap((member) => holderOf(member, revised.get(member.oid), newcomers.has(member.oid)));
+    return [recast(members[0].source, shape, provenanceOf(holders), previous.get(name), rules)];
+  });
+
+  const before = table.shape;
+  const views = recasts.map(({ view }) => ({ columns: view.outputs, key: view.key }));
+  const merged = mergeShapes(views, before);
+  if (!merged) return { changes: [], stale: false, warnings: [] };
+  table.shape = merged;
+  table.parts = recasts.map(({ part }) => part);
   return {
-    formerName(name: string): string | undefined {
-      const names = formerNames.get(name);
-      if (!names || names.has(name)) return names && name;
-      // A rename in one member is none of the table's while another member keeps the old name.
-      return [...names].find((former) => !formerNames.get(former)?.has(former));
-    },
-    existingText(name: string): string | null {
-      const [text = null, ...different] = existing.get(name) ?? [];
-      return different.length || holders.get(name) !== shapes ? null : text;
-    },
+    changes: before ? difference(before, merged, provenanceOf(recasts.map(({ holder }) => holder))) : [],
+    stale: recasts.some(({ stale }) => stale),
+    warnings: recasts.flatMap(({ part, view }) =>
+      view.absent.map(
+        (name) =>
+          `${part.rule?.places.projection}: ${qualified(part.source)} has no column "${name}", so it is left out.`,
+      ),
+    ),
   };
+}
+
+/** Each captured table's relations, its own first. */
+function bySource(table: Table): Map<string, Member[]> {
+  const groups = new Map<string, Member[]>();
+  for (const member of table.members.values()) {
+    const name = qualified(member.source);
+    const group = groups.get(name) ?? [];
+    groups.set(name, group);
+    if (sameName(member, member.source)) group.unshift(member);
+    else group.push(member);
+  }
+  return groups;
+}
+
+function holderOf({ columns }: Member, revision: Revision | undefined, isNew: boolean): Holder[] {
+  if (!columns) return [];
+  const origins = isNew ? undefined : revision?.origins;
+  return [
+    {
+      columns: columns.map(({ name, missing }) => ({
+        name,
+        former: origins ? origins.get(name)?.name : name,
+        existing: isNew ? null : missing,
+      })),
+    },
+  ];
 }

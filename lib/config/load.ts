@@ -68,6 +68,9 @@ export function parseConfig(text: string, file: string, options: LoadOptions = {
     includeStatement: source.values['ddl.include-statement'],
     lingerMs: settings['batch.linger'],
     allTables: source.values['publication.all-tables'],
+    transforms: [],
+    routes: [],
+    routeMode: 'ALL_MATCH',
     subscriptions: readSubscriptions(top.child('subscriptions'), subscriptions, { name, database }, reading),
   };
   return {

@@ -1,4 +1,5 @@
 import type { EventType } from '../protocol/events.js';
+import type { Expression, Selected } from '../transform/expression.js';
 import type { ColumnPattern, TablePattern } from './patterns.js';
 
 /** `pipeline.yaml`, checked and with its defaults filled in. */
@@ -54,7 +55,29 @@ export interface Pipeline {
   ddlCapture: 'auto' | 'triggers' | 'polling';
   includeStatement: boolean;
   ddlLog: { schema: string; name: string };
+  transforms: Transform[];
+  routes: Route[];
+  routeMode: 'ALL_MATCH' | 'FIRST_MATCH';
   subscriptions: Subscription[];
+}
+
+export interface Transform {
+  tables: TablePattern[];
+  /** Null for every column as it is. */
+  projection: Selected[] | null;
+  filter: Expression | null;
+  /** Names of the projection's columns. */
+  primaryKeys: string[] | null;
+  softDelete: boolean;
+  /** `file:line` of each key, or of the rule where it lacks the key. */
+  places: Record<'projection' | 'filter' | 'primaryKeys', string>;
+}
+
+export interface Route {
+  tables: TablePattern[];
+  /** Either may hold the symbol, or `$1`. With no schema it is the source's. */
+  sink: { schema: string | null; name: string };
+  replaceSymbol: string | null;
 }
 
 /** Tables that the catalog does not link to a parent. The parent need not exist. */
@@ -69,6 +92,9 @@ export interface Subscription {
   tables: TablePattern[] | null;
   /** With families spelt out. */
   events: EventType[];
+  /** `place` is its `file:line`. */
+  when?: { expression: Expression; place: string };
+  columns?: string[];
   /** Absent if it follows `scan.startup.mode`. */
   start?: 'backfill' | 'latest';
   /** The ARN of a Lambda function that the stack connects to the subscription's queue. */

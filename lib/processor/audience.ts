@@ -19,10 +19,15 @@ export class Audiences {
     return this.#subscriptions.filter(({ matches }) => matches(table.schema, table.name)).map((s) => s.subscription);
   }
 
-  /** Those of a table's audience that still want the table, and want this type of event. */
+  /** Those of a table's audience that still want the table. */
+  among(table: Named, audience: string[]): Subscription[] {
+    return this.of(table).filter(({ name }) => audience.includes(name));
+  }
+
+  /** Those of them that want this type of event. */
   recipients(table: Named, audience: string[], type: EventType): string[] {
-    return this.of(table)
-      .filter(({ name, events }) => audience.includes(name) && events.includes(type))
+    return this.among(table, audience)
+      .filter(({ events }) => events.includes(type))
       .map(({ name }) => name);
   }
 }

@@ -1,7 +1,6 @@
 import type { Statement } from '../catalog/description.js';
 import type { ColumnChange } from '../catalog/difference.js';
 import type { Outcome } from '../catalog/fold.js';
-import type { Table } from '../catalog/table.js';
 import type { Pipeline } from '../config/pipeline.js';
 import type { Request } from './scheduler.js';
 
@@ -31,7 +30,11 @@ export function backfillsFor(outcome: Described, circumstances: Circumstances): 
   const requests = newAudience.length ? [introduction(false, circumstances)] : [];
   const rewritten = statement.witness?.rewritten.filter((oid) => table.members.has(oid)) ?? [];
   const leaves = rewritten.length ? [...table.members.values()].filter(({ partitioned }) => !partitioned) : [];
-  if ((rewritten.length && rewritten.length >= leaves.length) || changes.some((c) => isUntold(c, table, statement))) {
+  if (
+    (rewritten.length && rewritten.length >= leaves.length) ||
+    outcome.stale ||
+    changes.some((c) => isUntold(c, outcome, statement))
+  ) {
     return [...requests, { reason: 'rewrite', subscriptions }];
   }
   const attached = [...filled].filter((oid) => !table.members.get(oid)?.partitioned);
@@ -53,11 +56,11 @@ function introduction(isNewTable: boolean, { pipeline, phase, newAudience }: Cir
 }
 
 /** Whether a change may have given rows values that its event does not tell. With no trigger, a rewrite is not seen. */
-function isUntold(change: ColumnChange, table: Table, { witness }: Statement): boolean {
+function isUntold(change: ColumnChange, { table, newcomers }: Described, { witness }: Statement): boolean {
   if (change.type === 'alter_column_type') return !witness;
   if (change.type !== 'add_column' || change.existing) return false;
-  return [...table.members.values()].some(({ columns }) => {
-    const column = columns?.find(({ name }) => name === change.column);
+  return [...table.members.values()].some(({ oid, columns }) => {
+    const column = columns?.find(({ name }) => name === change.column && !newcomers.includes(oid));
     return column && (column.missing !== null || (!witness && (column.default !== null || !column.nullable)));
   });
 }

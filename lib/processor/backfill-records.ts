@@ -42,9 +42,10 @@ export async function takeStep(
 function tellMark(type: 'backfill_begin' | 'backfill_end', job: Job, table: Table, teller: Teller, more: object): void {
   if (job.reread) return;
   const member = job.partition && table.members.get(job.partition.oid);
-  const scope = member && { partition: job.partition?.name, bound: toldBound(table, boundOf(member, table.members)) };
+  const bound = member ? boundOf(member, table.members) : null;
+  const scope = member && { partition: job.partition?.name, bound: toldBound(table, bound) };
   const fields = { reason: job.reason, ...scope, ...more };
-  teller.tell({ type, table, version: table.version, audience: job.subscriptions, fields });
+  teller.tell({ type, table, version: table.version, audience: job.subscriptions, fields, needs: bound?.columns });
 }
 
 /** Returns a warning if the signal names something that is not there. */
@@ -52,8 +53,7 @@ export async function takeSignal(signal: Signal, { catalog, scheduler }: Backfil
   if (signal.kind === 'joined') {
     for (const relation of signal.oids) {
       // One that the stream does not know yet gets its backfill when it is described.
-      const table = await catalog.tableOf(relation);
-      if (table) scheduler.request(table, { reason: 'published', relation });
+      for (const table of await catalog.tablesOf(relation)) scheduler.request(table, { reason: 'published', relation });
     }
     return undefined;
   }

@@ -3,8 +3,12 @@ import { qualified, type Statement } from '../catalog/description.js';
 import { foldMoves, type Outcome } from '../catalog/fold.js';
 import { keyWarnings } from '../catalog/key-warnings.js';
 import type { Move } from '../catalog/lineage.js';
-import { principalOf, type Table } from '../catalog/table.js';
+import { fits, type Rules } from '../catalog/part.js';
+import { sinksOf } from '../catalog/shifts.js';
+import { principalOf, reshape, type Table } from '../catalog/table.js';
 import type { Pipeline } from '../config/pipeline.js';
+import { Failure } from '../failure.js';
+import { transformsOf } from '../transform/rules.js';
 import type { Audiences } from './audience.js';
 import { backfillsFor, type Circumstances } from './backfill-causes.js';
 import type { Catalog } from './catalog.js';
@@ -20,17 +24,19 @@ export class CatalogFold {
   readonly #catalog: Catalog;
   readonly #audiences: Audiences;
   readonly #scheduler: Scheduler;
+  readonly #ruleFor: ReturnType<typeof transformsOf>;
 
   constructor(pipeline: Pipeline, catalog: Catalog, audiences: Audiences, scheduler: Scheduler) {
     this.#pipeline = pipeline;
     this.#catalog = catalog;
     this.#audiences = audiences;
     this.#scheduler = scheduler;
+    this.#ruleFor = transformsOf(pipeline);
   }
 
   /** Forgets, without a word, the tables that a new configuration leaves out: they were not dropped. */
   async narrow(): Promise<void> {
-    const outcomes = await this.#foldMoves(this.#catalog.lineage.narrow());
+    const outcomes = await this.#foldMoves(this.#catalog.lineage.narrow(), (_, part) => [part?.rule ?? null]);
     forget(outcomes);
     for (const outcome of outcomes) this.#reconcile(outcome);
   }
@@ -40,14 +46,43 @@ export class CatalogFold {
     const { lineage } = this.#catalog;
     const phase = lineage.adopted === null ? 'first' : lineage.isAdopted ? 'running' : 'changed';
     this.#catalog.changeIndex();
-    const outcomes = await this.#foldMoves(lineage.apply(statement));
+    // Until its adoption a table keeps its rule, for as long as that fits it.
+    const isEarly = phase !== 'running' && !statement.adoption;
+    const rules: Rules = (source, part) => [...(part && isEarly ? [part.rule] : []), this.#ruleFor(source)];
+    const outcomes = await this.#foldMoves(lineage.apply(statement), rules);
     const reason = objection(outcomes, behavior);
     if (reason !== null) throw new Halt(reason);
+    this.#tell(outcomes, { phase, statement }, teller);
+    if (statement.adoption?.last) await this.#catchUp(teller);
+  }
 
+  /** After a halt, rules take effect at once where they fit: the old ones might never get as far as the adoption. */
+  async resume(teller: Teller): Promise<void> {
+    const rules: Rules = (source, part) => [
+      part && !fits(this.#ruleFor(source), part) ? part.rule : this.#ruleFor(source),
+    ];
+    const outcomes = (await this.#everyTable())
+      .filter(({ parts }) =>
+        parts.some(({ source, rule }) => JSON.stringify(rule) !== JSON.stringify(this.#ruleFor(source))),
+      )
+      .map((table): Outcome => {
+        const reshaped = reshape(this.#catalog.change(table), [], new Set(), rules);
+        return { kind: 'described', table, created: false, newcomers: [], departures: [], ...reshaped };
+      });
+    this.#tell(outcomes, { phase: 'changed', statement: { relations: [], droppedRelations: [] } }, teller);
+  }
+
+  #tell(outcomes: Outcome[], { phase, statement }: Pick<Circumstances, 'phase' | 'statement'>, teller: Teller): void {
+    const { behavior } = this.#pipeline;
     for (const outcome of outcomes) tellDepartures(outcome, behavior, teller);
     const announced = new Map<Table, string[]>();
     for (const news of newsOf(outcomes, behavior)) {
-      announced.set(news.table, tellNews(news, statement.witness?.command, teller, this.#audiences));
+      // The SQL text may name a column that a projection leaves out.
+      const isCut = news.table.parts.some(({ rule }) => rule?.projection?.every(({ kind }) => kind !== 'all'));
+      announced.set(
+        news.table,
+        tellNews(news, isCut ? undefined : statement.witness?.command, teller, this.#audiences),
+      );
       // A column that an earlier behaviour or exclusion held back has values that were never sent.
       const adds = news.kind === 'changed' && news.changes.some(({ type }) => type === 'add_column');
       if (adds && statement.adoption)
@@ -56,24 +91,20 @@ export class CatalogFold {
     for (const outcome of outcomes) this.#reconcile(outcome);
     for (const outcome of outcomes) {
       tellArrivals(outcome, statement, teller);
-      for (const warning of keyWarnings(outcome.table)) teller.warn(warning);
+      if (outcome.kind === 'described')
+        for (const text of [...outcome.warnings, ...keyWarnings(outcome.table)]) teller.warn(text);
       // A table made anew may keep the audience of one whose drop was withheld.
       const { table } = outcome;
       const newAudience = outcome.kind === 'described' && outcome.created ? table.audience : announced.get(table);
       this.#schedule(outcome, { pipeline: this.#pipeline, phase, statement, newAudience: newAudience ?? [] });
     }
-    if (statement.adoption?.last) await this.#catchUp(teller);
   }
 
   async truncate(oids: number[], teller: Teller): Promise<void> {
     if (!tellsRemoval(this.#pipeline.behavior)) return;
-    const tables = new Set<Table | undefined>();
-    for (const oid of oids) tables.add(await this.#catalog.tableOf(oid));
-    const truncated = new Set(oids);
-    for (const table of tables) {
-      if (!table) throw new Error('a relation was truncated that was never described');
-      tellTruncate(table, truncated, teller);
-    }
+    const tables = new Set<Table>();
+    for (const oid of oids) for (const table of await this.#catalog.tablesOf(oid)) tables.add(table);
+    for (const table of tables) tellTruncate(table, new Set(oids), teller);
   }
 
   #reconcile(outcome: Outcome): void {
@@ -99,17 +130,23 @@ export class CatalogFold {
   /** The behaviour may have changed, and an adoption does not describe the tables that are gone. */
   async #catchUp(teller: Teller): Promise<void> {
     const { behavior } = this.#pipeline;
-    const names = this.#catalog.names();
-    await this.#catalog.load(names);
-    const outcomes = names
-      .flatMap((name) => this.#catalog.peek(name) ?? [])
-      .flatMap((table) => arrears(table, behavior));
+    const outcomes = (await this.#everyTable()).flatMap((table) => arrears(table, behavior));
     for (const { table } of outcomes) this.#catalog.change(table);
     for (const news of newsOf(outcomes, behavior)) tellNews(news, undefined, teller, this.#audiences);
   }
 
-  async #foldMoves(moves: Move[]): Promise<Outcome[]> {
-    await this.#catalog.load(moves.flatMap(({ from, to }) => [from, to].flatMap((n) => (n ? qualified(n.table) : []))));
-    return foldMoves(moves, (name) => this.#catalog.change(name));
+  async #everyTable(): Promise<Table[]> {
+    const names = this.#catalog.names();
+    await this.#catalog.load(names);
+    return names.flatMap((name) => this.#catalog.peek(name) ?? []);
+  }
+
+  async #foldMoves(moves: Move[], rules: Rules): Promise<Outcome[]> {
+    await this.#catalog.load(moves.flatMap(({ from, to }) => [...sinksOf(from), ...sinksOf(to)].map(qualified)));
+    try {
+      return foldMoves(moves, (name) => this.#catalog.change(name), rules);
+    } catch (error) {
+      throw error instanceof Failure ? new Halt(`${error.message} Then deploy again.`, { cause: error }) : error;
+    }
   }
 }

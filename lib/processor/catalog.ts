@@ -2,6 +2,7 @@ import { type Named, qualified } from '../catalog/description.js';
 import { Lineage } from '../catalog/lineage.js';
 import type { Member } from '../catalog/member.js';
 import type { Scope } from '../catalog/scope.js';
+import { sinksOf } from '../catalog/shifts.js';
 import { emptyTable, type Table } from '../catalog/table.js';
 import type { Store } from '../protocol/services.js';
 import { type CatalogIndex, KEYS, readLinked, STATE_VERSION } from '../protocol/state.js';
@@ -53,10 +54,14 @@ export class Catalog {
     return this.#tables.get(name);
   }
 
-  /** Undefined if the relation is not captured. */
-  async tableOf(oid: number): Promise<Table | undefined> {
-    const node = this.lineage.get(oid);
-    return node && this.find(qualified(node.table));
+  /** The tables that a relation's rows go to. None if it is not captured. */
+  async tablesOf(oid: number): Promise<Table[]> {
+    const tables: Table[] = [];
+    for (const sink of sinksOf(this.lineage.get(oid))) {
+      const table = this.peek(qualified(sink)) ?? (await this.find(qualified(sink)));
+      if (table) tables.push(table);
+    }
+    return tables;
   }
 
   async load(names: Iterable<string>): Promise<void> {

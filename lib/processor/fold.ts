@@ -8,7 +8,8 @@ import {
   type Transaction,
   type WalRecord,
 } from '../protocol/batch.js';
-import type { Position } from '../protocol/position.js';
+import { type Position, sortable } from '../protocol/position.js';
+import type { Checkpoint } from '../protocol/state.js';
 import { Audiences } from './audience.js';
 import { type BackfillState, takeSignal, takeStep } from './backfill-records.js';
 import type { Catalog } from './catalog.js';
@@ -17,7 +18,8 @@ import { Outbox } from './delivery.js';
 import { Halt } from './halt.js';
 import { History } from './history.js';
 import type { Jobs } from './jobs.js';
-import { type RowContext, RowWriter } from './row-events.js';
+import type { RowContext } from './row-emitter.js';
+import { RowWriter } from './row-events.js';
 import { Scheduler } from './scheduler.js';
 import { commitFields, Teller } from './teller.js';
 
@@ -31,9 +33,22 @@ export interface Folded {
   taken: number;
   /** Of the last record folded; null if there was none. */
   position: Position | null;
+  commit: Checkpoint['commit'];
   /** Why the next record could not be. The catalog and the outbox may then hold a part of it. */
   halt: string | null;
   warnings: string[];
+}
+
+function nothingFolded(): Folded {
+  return {
+    outbox: new Outbox(),
+    history: new History(),
+    taken: 0,
+    position: null,
+    commit: null,
+    halt: null,
+    warnings: [],
+  };
 }
 
 /** (state, batch) gives (state, events). Its only I/O is the catalog's lazy reading of tables. */
@@ -43,12 +58,12 @@ export class Fold {
   readonly #tables: CatalogFold;
   readonly #audiences: Audiences;
   /** By OID. Emptied by any change to the catalog. */
-  readonly #writers = new Map<number, { header: RelationHeader; writer: RowWriter }>();
+  readonly #writers = new Map<number, { header: RelationHeader; writers: RowWriter[] }>();
 
   constructor(pipeline: Pipeline, catalog: Catalog, jobs: Jobs) {
     this.#pipeline = pipeline;
     this.#audiences = new Audiences(pipeline.subscriptions);
-    const scheduler = new Scheduler(jobs, catalog.lineage, this.#audiences);
+    const scheduler = new Scheduler(jobs, this.#audiences);
     this.#state = { catalog, jobs, scheduler };
     this.#tables = new CatalogFold(pipeline, catalog, this.#audiences, scheduler);
   }
@@ -60,16 +75,19 @@ export class Fold {
     await this.#tables.narrow();
   }
 
+  /** Opens a run after a halt. Nothing past the checkpoint was delivered, so its events can go right behind that. */
+  async resume({ position, commit }: Checkpoint, run: number): Promise<Folded> {
+    const folded = nothingFolded();
+    this.#writers.clear();
+    // `z` sorts after the number of any event.
+    if (commit)
+      await this.#tables.resume(this.#tellerAt({ ...commit, at: position, records: [] }, `z${sortable(run)}`, folded));
+    return folded;
+  }
+
   /** Folds the batch's records, up to `limit` of them or up to one that halts. */
   async take(batch: Batch, limit: number = Number.POSITIVE_INFINITY): Promise<Folded> {
-    const folded: Folded = {
-      outbox: new Outbox(),
-      history: new History(),
-      taken: 0,
-      position: null,
-      halt: null,
-      warnings: [],
-    };
+    const folded = nothingFolded();
     try {
       await this.#takeRecords(batch, limit, folded);
     } catch (error) {
@@ -80,22 +98,23 @@ export class Fold {
   }
 
   async #takeRecords(batch: Batch, limit: number, folded: Folded): Promise<void> {
-    let writers: RowWriter[] = [];
+    let writers: RowWriter[][] = [];
     for (const transaction of batch.transactions) {
       const context: RowContext = {
         outbox: folded.outbox,
-        at: transaction.at,
+        transaction,
         time: `,"meta":{"op_ts":${transaction.time}`,
         commit: commitFields(transaction),
         scheduler: this.#state.scheduler,
       };
+      const commit = { lsn: transaction.lsn, time: transaction.time, xid: transaction.xid };
       for (const record of transaction.records) {
         if (folded.taken === limit) return;
         if (record[0] === 'i' || record[0] === 'u' || record[0] === 'd') {
           const header = batch.relations[record[2]];
-          const writer = writers[record[2]] ?? this.#known(header) ?? (await this.#writerFor(header));
-          writers[record[2]] = writer;
-          writer.write(record, context);
+          const own = writers[record[2]] ?? this.#known(header) ?? (await this.#writersFor(header));
+          writers[record[2]] = own;
+          for (const writer of own) writer.write(record, context);
         } else if (record[0] === 'reads') {
           await this.#takeReads(record, batch.relations[record[3]], context);
         } else {
@@ -103,15 +122,20 @@ export class Fold {
           writers = [];
         }
         folded.position = transaction.at + record[1];
+        folded.commit = commit;
         folded.taken++;
       }
     }
   }
 
-  async #takeNotice(record: Notice, transaction: Transaction, { outbox, history, warnings }: Folded): Promise<void> {
+  #tellerAt(transaction: Transaction, at: string, { outbox, history, warnings }: Folded): Teller {
+    this.#state.scheduler.moveTo(transaction.at + at);
     const context = { database: this.#pipeline.database, audiences: this.#audiences, outbox, history, warnings };
-    const teller = new Teller(context, transaction, record[1]);
-    this.#state.scheduler.moveTo(transaction.at + record[1]);
+    return new Teller(context, transaction, at);
+  }
+
+  async #takeNotice(record: Notice, transaction: Transaction, folded: Folded): Promise<void> {
+    const teller = this.#tellerAt(transaction, record[1], folded);
     switch (record[0]) {
       case 'truncate':
         return this.#tables.truncate(record[2], teller);
@@ -121,7 +145,7 @@ export class Fold {
         return;
       case 'signal': {
         const warning = await takeSignal(record[2], this.#state);
-        if (warning) warnings.push(warning);
+        if (warning) teller.warn(warning);
         return;
       }
       default:
@@ -134,24 +158,29 @@ export class Fold {
     const [, at, id, , tuples] = record;
     const [job, progress] = [jobs.get(id), jobs.progress[id]];
     if (!job || !progress) return;
-    const writer = this.#known(header) ?? (await this.#writerFor(header));
-    // The relation has left the job's table since the job began.
-    if (qualified(writer.table) !== job.table) return;
-    writer.read(tuples, context.at + at, job.subscriptions, context);
-    jobs.progress[id] = { ...progress, rows: progress.rows + tuples.length };
+    // There is none if the relation has left the job's table since the job began.
+    const writers = this.#known(header) ?? (await this.#writersFor(header));
+    const writer = writers.find(({ table }) => qualified(table) === job.table);
+    const reading = { ...context, time: ',"meta":{"op_ts":0', only: job.subscriptions };
+    const rows = writer?.read(tuples, context.transaction.at + at, reading) ?? 0;
+    jobs.progress[id] = { ...progress, rows: progress.rows + rows };
   }
 
-  #known(header: RelationHeader | undefined): RowWriter | undefined {
+  #known(header: RelationHeader | undefined): RowWriter[] | undefined {
     const known = header && this.#writers.get(header.oid);
-    return known && isAlike(header, known.header) ? known.writer : undefined;
+    return known && isAlike(header, known.header) ? known.writers : undefined;
   }
 
-  async #writerFor(header: RelationHeader | undefined): Promise<RowWriter> {
+  async #writersFor(header: RelationHeader | undefined): Promise<RowWriter[]> {
     if (!header) throw new Error('a row names a relation that its batch lacks');
-    const table = await this.#state.catalog.tableOf(header.oid);
-    if (!table) throw new Error(`the relation ${header.oid} has changes but was never described`);
-    const writer = new RowWriter(header, table, this.#pipeline.database, this.#audiences);
-    this.#writers.set(header.oid, { header, writer });
-    return writer;
+    const tables = await this.#state.catalog.tablesOf(header.oid);
+    if (!tables.length) throw new Error(`the relation ${header.oid} has changes but was never described`);
+    const { database } = this.#pipeline;
+    const writers = tables.map(
+      (table, nth) =>
+        new RowWriter(header, table, { database, nth, subscriptions: this.#audiences.among(table, table.audience) }),
+    );
+    this.#writers.set(header.oid, { header, writers });
+    return writers;
   }
 }

@@ -3,6 +3,7 @@ import { type Bound, boundOf } from '../catalog/bound.js';
 import { qualified, type Statement } from '../catalog/description.js';
 import type { Outcome } from '../catalog/fold.js';
 import type { Member } from '../catalog/member.js';
+import { viewFor } from '../catalog/part.js';
 import type { Table } from '../catalog/table.js';
 import type { Pipeline } from '../config/pipeline.js';
 import type { PartitionEvent } from '../protocol/events.js';
@@ -12,14 +13,19 @@ type Behavior = Pipeline['behavior'];
 
 /** The predicate, if subscribers have every column that it needs under the name that it uses. */
 export function toldBound(table: Table, bound: Bound | null): string | null {
+  const [part, ...others] = table.parts;
+  if (!bound || !part || others.length) return null;
   const isTold = (name: string): boolean =>
-    table.told?.columns.some((c) => c.name === name && c.source === name) ?? false;
-  return bound?.columns.every(isTold) ? bound.sql : null;
+    viewFor(part).outputs.some((output) => output.name === name && output.origin === name) &&
+    (table.told?.columns.some((column) => column.name === name && column.source === name) ?? false);
+  // Beside a second family, the predicate would also pick rows of that one.
+  const isAlone = [...table.members.values()].filter(({ parent }) => parent === null).length <= 1;
+  return isAlone && bound.columns.every(isTold) ? bound.sql : null;
 }
 
 function tell(type: PartitionEvent['type'], table: Table, member: Member, bound: Bound | null, teller: Teller): void {
   const fields = { partition: qualified(member), bound: toldBound(table, bound) };
-  teller.tell({ type, table, version: table.version, audience: table.audience, fields });
+  teller.tell({ type, table, version: table.version, audience: table.audience, fields, needs: bound?.columns });
 }
 
 /** These come before the statement's schema events, since the rows that leave have the old shape. */

@@ -79,7 +79,7 @@ export class Processor {
     const { store, telemetry, now = Date.now } = this.#ports;
     const { run, sequence, config } = batch;
     const { warm, folded } = await this.#fold(batch, previous?.value);
-    const { outbox, history, position, halt, warnings } = folded;
+    const { outbox, history, position, commit, halt, warnings } = folded;
     await deliver(outbox, { run, sequence, firstReceivedAt: message.firstReceivedAt, now: now() }, this.#ports);
     await history.save(store);
     const replaced = (
@@ -91,6 +91,7 @@ export class Processor {
       sequence,
       config,
       position: position ?? previous?.value.position ?? START,
+      commit: commit ?? previous?.value.commit ?? null,
       gap: false,
       halt,
       catalog: warm.catalog.key,
@@ -125,7 +126,10 @@ export class Processor {
     this.#warm = undefined;
     warm.jobs.progress = { ...checkpoint?.progress };
     if (batch.sequence === 0 && batch.config !== checkpoint?.config) await warm.fold.narrow(batch.run);
-    const folded = await warm.fold.take(batch, limit);
+    const folded =
+      batch.sequence === 0 && checkpoint?.halt
+        ? await warm.fold.resume(checkpoint, batch.run)
+        : await warm.fold.take(batch, limit);
     if (folded.halt === null) return { warm, folded };
     // The offending record may be half applied, so those before it are folded again, from the stored catalog.
     const clean = await this.#fold(batch, checkpoint, folded.taken);

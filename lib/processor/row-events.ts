@@ -1,132 +1,149 @@
 import { qualified, sameName } from '../catalog/description.js';
 import type { Table } from '../catalog/table.js';
+import type { Subscription } from '../config/pipeline.js';
 import { completed, type RelationHeader, type RowRecord, type Tuple } from '../protocol/batch.js';
-import { quote } from '../protocol/json.js';
 import { eventId } from '../protocol/position.js';
-import type { Audiences } from './audience.js';
-import type { Outbox } from './delivery.js';
-import { layOut, objectOf, type RowLayout } from './row-layout.js';
-import type { Scheduler } from './scheduler.js';
-import { sourceFields } from './teller.js';
+import type { Origin } from '../transform/metadata.js';
+import { Halt } from './halt.js';
+import { type Provider, type RowContext, RowEmitter } from './row-emitter.js';
+import { keyOf, layOut } from './row-layout.js';
+import { Shaper } from './shaper.js';
 
-const ROW_KINDS = { read: '+I', insert: '+I', update: '+U', delete: '-D' } as const;
-type RowType = keyof typeof ROW_KINDS;
-
-/** The text that all events of one type, from one relation, have in common. */
-interface Template {
-  recipients: string[];
-  head: string;
-  source: string;
+export interface WriterSetting {
+  database: string;
+  subscriptions: Subscription[];
+  /** Which of the relation's tables this is. Each has two of a record's ids. */
+  nth: number;
 }
 
-/** The text that all rows of one transaction have in common, and where their events go. */
-export interface RowContext {
-  outbox: Outbox;
-  /** The first half of the position. */
-  at: string;
-  /** `,"meta":{"op_ts":...` */
-  time: string;
-  commit: string;
-  scheduler: Scheduler;
-}
-
-/** Turns one relation's row records into events. It holds for as long as the catalog does not change. */
+/** Decides which events one relation's row records are, in one table. It holds until the catalog changes. */
 export class RowWriter {
   readonly table: Table;
   readonly #header: RelationHeader;
-  readonly #layout: RowLayout;
-  readonly #templates: Record<RowType, Template>;
+  readonly #provider: Provider;
+  readonly #shaper: Shaper | null;
+  readonly #emitter: RowEmitter;
+  /** The cells of the key that subscribers get, and of the one that PostgreSQL sends. */
+  readonly #key: number[];
+  readonly #identity: number[];
+  readonly #first: number;
 
-  constructor(header: RelationHeader, table: Table, database: string, audiences: Audiences) {
+  constructor(header: RelationHeader, table: Table, { database, subscriptions, nth }: WriterSetting) {
     const member = table.members.get(header.oid);
-    if (!member || !table.shape || !table.told)
+    const part = member && table.parts.find(({ source }) => sameName(source, member.source));
+    if (!member || !part || !table.shape || !table.told) {
       throw new Error(`${qualified(header)} is not a part of ${qualified(table)}`);
+    }
+    const key = keyOf(header, member, part.shape);
+    const isPartition = table.parts.length > 1 || !sameName(member, part.source);
     this.table = table;
     this.#header = header;
-    this.#layout = layOut(header, member, table.shape, table.told);
-    const partition = sameName(member, table) ? '' : `,"partition_name":${quote(qualified(member))}`;
-    const template = (type: RowType): Template => ({
-      recipients: audiences.recipients(table, table.audience, type),
-      head: `","type":"${type}","table":${quote(qualified(table))},"schema_version":${table.version},"key":`,
-      source: `,${sourceFields(database, table)},"row_kind":"${ROW_KINDS[type]}"${partition}`,
-    });
-    this.#templates = {
-      read: template('read'),
-      insert: template('insert'),
-      update: template('update'),
-      delete: template('delete'),
-    };
+    this.#provider = { database, source: part.source, partition: isPartition ? qualified(member) : null };
+    this.#shaper = part.rule && new Shaper(part, part.rule, header.columns, key);
+    const layout = layOut(this.#shaper ?? { columns: header.columns, key }, table.shape, table.told);
+    this.#emitter = new RowEmitter(table, layout, this.#provider, subscriptions);
+    this.#key = layout.key.map(({ index }) => index);
+    this.#identity = key.map((name) => header.columns.indexOf(name));
+    this.#first = 2 * nth;
   }
 
   write(record: RowRecord, context: RowContext): void {
-    const position = context.at + record[1];
-    switch (record[0]) {
-      case 'i':
-        this.#emit(this.#templates.insert, eventId(position, 0), record[3], null, record[3], context);
-        return;
-      case 'd':
-        this.#emit(
-          this.#templates.delete,
-          eventId(position, 0),
-          record[3],
-          record[4] ? record[3] : null,
-          null,
+    const position = context.transaction.at + record[1];
+    if (record[0] === 'u') this.#update(position, record[3], record[4], record[5], context);
+    else if (record[0] === 'i') this.#insert(eventId(position, this.#first), record[3], context);
+    else if (this.#mayBeHeld(record[3], record[4], '-D', context))
+      this.#delete(position, record[3], record[4], context);
+  }
+
+  /** The rows of a backfill. Returns how many passed the filter. */
+  read(tuples: Tuple[], position: string, context: RowContext): number {
+    let count = 0;
+    for (const tuple of tuples) {
+      const after = this.#shape(tuple, '+I', context);
+      if (after)
+        this.#emitter.emit(
+          { type: 'read', id: eventId(position, count++), keyed: after, before: null, after },
           context,
         );
-        return;
-      case 'u':
-        this.#update(position, record[3], record[4], record[5], context);
     }
+    return count;
   }
 
-  /** Rows of a backfill, for those subscriptions that wait for it. */
-  read(tuples: Tuple[], position: string, subscriptions: string[], context: RowContext): void {
-    const { read } = this.#templates;
-    const template = { ...read, recipients: read.recipients.filter((name) => subscriptions.includes(name)) };
-    const timeless = { ...context, time: ',"meta":{"op_ts":0' };
-    for (const [nth, tuple] of tuples.entries())
-      this.#emit(template, eventId(position, nth), tuple, null, tuple, timeless);
+  #update(position: string, sent: Tuple, was: Tuple | null, whole: boolean, context: RowContext): void {
+    const row = was && sent.includes(false) ? completed(sent, was) : sent;
+    const after = this.#shape(row, '+U', context);
+    const isHeld = this.#mayBeHeld(was ?? row, whole, '-U', context);
+    const old = after && isHeld && (was || this.#shaper ? this.#old(was ?? row, whole, '-U', context) : after);
+    let isTold: boolean;
+    if (after && old && this.#key.every((index) => old[index] === after[index])) {
+      const id = eventId(position, this.#first);
+      isTold = this.#emitter.emit({ type: 'update', id, keyed: after, before: whole ? old : null, after }, context);
+      isTold &&= !this.#shaper?.leavesDoubt(after);
+    } else {
+      if (isHeld) this.#delete(position, was ?? row, whole, context);
+      // Subscribers have just dropped the only copy that they had of any unsent value.
+      isTold = after ? this.#insert(eventId(position, this.#first + 1), row, context) : after === null;
+    }
+    if (!isTold) this.#reread(position, row, context);
   }
 
-  #update(position: string, sent: Tuple, old: Tuple | null, whole: boolean, context: RowContext): void {
-    const after = old && sent.includes(false) ? completed(sent, old) : sent;
-    const before = whole ? old : null;
-    if (!old || this.#layout.key.every(({ index }) => old[index] === after[index])) {
-      this.#emit(this.#templates.update, eventId(position, 0), after, before, after, context);
-      return;
-    }
-    this.#emit(this.#templates.delete, eventId(position, 0), old, before, null, context);
-    this.#emit(this.#templates.insert, eventId(position, 1), after, null, after, context);
-    if (!after.includes(false)) return;
-    // Subscribers have just dropped the only copy that they had of the unsent values.
+  /** Says whether it had all the row's values. */
+  #insert(id: string, row: Tuple, context: RowContext): boolean {
+    const after = this.#shape(row, '+I', context);
+    if (!after) return after === null;
+    return (
+      this.#emitter.emit({ type: 'insert', id, keyed: after, before: null, after }, context) && !after.includes(false)
+    );
+  }
+
+  #delete(position: string, row: Tuple, whole: boolean, context: RowContext): void {
+    const id = eventId(position, this.#first);
+    const old = this.#old(row, whole, '-D', context);
+    if (this.#shaper?.rule.softDelete)
+      this.#emitter.emit({ type: 'insert', id, keyed: old, before: null, after: old }, context);
+    else this.#emitter.emit({ type: 'delete', id, keyed: old, before: whole ? old : null, after: null }, context);
+  }
+
+  /** The row as subscribers get it. Null if the filter stops it, and undefined if that cannot be known. */
+  #shape(tuple: Tuple, rowKind: Origin['rowKind'], context: RowContext): Tuple | null | undefined {
+    if (!this.#shaper) return tuple;
+    const origin = this.#origin(rowKind, context);
+    const frame = this.#shaper.frame(tuple, origin, context.transaction.time);
+    const passes = this.#shaper.passes(frame, origin);
+    return passes ? this.#shaper.project(frame, origin) : passes === false ? null : undefined;
+  }
+
+  /** Whether the old row may have passed the filter. With no old values, only its metadata can rule that out. */
+  #mayBeHeld(tuple: Tuple, whole: boolean, rowKind: Origin['rowKind'], context: RowContext): boolean {
+    const shaper = this.#shaper;
+    if (!shaper?.rule.filter) return true;
+    const origin = this.#origin(rowKind, context);
+    const known = whole ? tuple : tuple.map((): false => false);
+    return shaper.passes(shaper.frame(known, origin, context.transaction.time), origin) !== false;
+  }
+
+  /** Of an old row that is not whole, only the key is known. */
+  #old(tuple: Tuple, whole: boolean, rowKind: Origin['rowKind'], context: RowContext): Tuple {
+    const shaper = this.#shaper;
+    const known = whole ? tuple : tuple.map((cell, index) => this.#identity.includes(index) && cell);
+    if (!shaper) return known;
+    const origin = this.#origin(rowKind, context);
+    const old = shaper.project(shaper.frame(known, origin, context.transaction.time), origin);
+    if (!this.#key.some((index) => old[index] === false)) return old;
+    throw new Halt(
+      `${shaper.rule.places.primaryKeys}: PostgreSQL did not send the old values of these keys. Run ALTER TABLE ` +
+        `${qualified(this.#header)} REPLICA IDENTITY FULL, and deploy once without primary-keys to get past the changes already made.`,
+    );
+  }
+
+  #origin(rowKind: Origin['rowKind'], { transaction: { time, lsn, xid }, only }: RowContext): Origin {
+    const { database, source, partition } = this.#provider;
+    return { database, source, partition, opTs: only ? 0 : time, lsn, xid, rowKind };
+  }
+
+  #reread(position: string, row: Tuple, { scheduler }: RowContext): void {
     const { oid: relation, key: columns, columns: all } = this.#header;
-    context.scheduler.moveTo(position);
-    context.scheduler.reread(this.table, {
-      relation,
-      columns,
-      keys: [columns.map((name) => String(after[all.indexOf(name)]))],
-    });
-  }
-
-  #emit(
-    template: Template,
-    id: string,
-    keyed: Tuple,
-    before: Tuple | null,
-    after: Tuple | null,
-    context: RowContext,
-  ): void {
-    if (!template.recipients.length) return;
-    const { fields, key } = this.#layout;
-    const json =
-      `{"id":"${id}${template.head}${key.length ? objectOf(key, keyed) : 'null'}` +
-      `,"before":${before ? objectOf(fields, before) : 'null'},"after":${after ? objectOf(fields, after) : 'null'}` +
-      `${after?.includes(false) ? this.#unchanged(after) : ''}${context.time}${template.source}${context.commit}`;
-    for (const subscription of template.recipients) context.outbox.add(subscription, json);
-  }
-
-  #unchanged(after: Tuple): string {
-    const names = this.#layout.fields.filter(({ index }) => after[index] === false).map(({ name }) => name);
-    return names.length ? `,"unchanged":[${names.join(',')}]` : '';
+    scheduler.moveTo(position);
+    scheduler.reread(this.table, { relation, columns, keys: [columns.map((name) => String(row[all.indexOf(name)]))] });
   }
 }

@@ -1,6 +1,5 @@
-import { qualified } from '../catalog/description.js';
 import type { Member } from '../catalog/member.js';
-import type { Shape } from '../catalog/shape.js';
+import type { Column, Shape } from '../catalog/shape.js';
 import { faithful, type ToldColumn, type ToldShape } from '../catalog/told.js';
 import type { RelationHeader, Tuple } from '../protocol/batch.js';
 import { quote } from '../protocol/json.js';
@@ -8,6 +7,8 @@ import type { Encoder } from '../protocol/values.js';
 import { fittingEncoder } from './fitting.js';
 
 export interface Field {
+  /** Its name, with the type of the text that fills it. */
+  column: Column;
   /** The name as JSON. */
   name: string;
   /** `,"name":`, and the same with a brace for the first of an object. */
@@ -24,20 +25,29 @@ export interface RowLayout {
   key: Field[];
 }
 
-export function layOut(header: RelationHeader, member: Member, shape: Shape, told: ToldShape): RowLayout {
+/** `columns` and `key` are the relation's, after any transform. */
+export function layOut(header: Pick<RelationHeader, 'columns' | 'key'>, shape: Shape, told: ToldShape): RowLayout {
   const actual = new Map(faithful(shape).columns.map((column) => [column.name, column]));
   const stray = header.columns.find((name) => !actual.has(name));
-  if (stray !== undefined) throw new Error(`the column ${stray} of ${qualified(header)} was never described`);
+  if (stray !== undefined) throw new Error(`the column ${stray} was never described`);
   const indexes = new Map(header.columns.map((name, index) => [name, index]));
-  const fieldOf = ({ name, value, source }: ToldColumn): Field => {
+  const fieldOf = (column: ToldColumn): Field => {
+    const { name, value, source } = column;
     const json = quote(name);
     const origin = source === null ? undefined : actual.get(source);
     const index = origin ? (indexes.get(origin.name) ?? -1) : -1;
     const encode = fittingEncoder(value, origin?.value ?? value);
-    return { name: json, later: `,${json}:`, first: `{${json}:`, index, encode };
+    return {
+      column: { ...(origin ?? column), name },
+      name: json,
+      later: `,${json}:`,
+      first: `{${json}:`,
+      index,
+      encode,
+    };
   };
 
-  const names = keyOf(header, member, shape);
+  const names = header.key;
   const toldKey = names.flatMap((name) => {
     const filled = told.columns.filter(({ source }) => source === name);
     return filled.find((column) => told.key.includes(column.name)) ?? filled.at(-1) ?? [];
@@ -48,7 +58,7 @@ export function layOut(header: RelationHeader, member: Member, shape: Shape, tol
 }
 
 /** The relation's own key, or else its table's, in the table's order. Part of a key is no key. */
-function keyOf(header: RelationHeader, member: Member, shape: Shape): string[] {
+export function keyOf(header: RelationHeader, member: Member, shape: Shape): string[] {
   const key = [header.key, member.key, shape.key].find((names) => names.length) ?? [];
   if (![...key, ...member.key].every((name) => header.columns.includes(name))) return [];
   const rank = (name: string): number => (shape.key.includes(name) ? shape.key.indexOf(name) : shape.key.length);

@@ -1,5 +1,4 @@
 import { qualified } from '../catalog/description.js';
-import type { Lineage } from '../catalog/lineage.js';
 import { principalOf, type Table } from '../catalog/table.js';
 import { type Job, MOST_REREAD_KEYS, type Reason, type Reread } from '../protocol/backfill.js';
 import type { Audiences } from './audience.js';
@@ -19,14 +18,12 @@ export interface Request {
 /** Keeps the queue of backfills free of work that is done twice or wanted by nobody. */
 export class Scheduler {
   readonly #jobs: Jobs;
-  readonly #lineage: Lineage;
   readonly #audiences: Audiences;
   #position = '';
   #count = 0;
 
-  constructor(jobs: Jobs, lineage: Lineage, audiences: Audiences) {
+  constructor(jobs: Jobs, audiences: Audiences) {
     this.#jobs = jobs;
-    this.#lineage = lineage;
     this.#audiences = audiences;
   }
 
@@ -143,8 +140,8 @@ export class Scheduler {
   }
 
   #sources(table: Table, partition: number | undefined): string[] {
-    const nodes = (partition ? [partition] : [...table.members.keys()]).flatMap((oid) => this.#lineage.get(oid) ?? []);
-    return [...new Set(nodes.map((node) => qualified(node.table)))];
+    const member = partition === undefined ? undefined : table.members.get(partition);
+    return (member ? [member] : table.parts).map(({ source }) => qualified(source));
   }
 
   #readers(table: Table): string[] {

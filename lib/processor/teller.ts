@@ -1,23 +1,27 @@
 import { type Named, qualified } from '../catalog/description.js';
 import type { Shape } from '../catalog/shape.js';
+import { sourceOf, type Table } from '../catalog/table.js';
 import type { Transaction } from '../protocol/batch.js';
 import type { EventType } from '../protocol/events.js';
 import { quote, toJson } from '../protocol/json.js';
 import { eventId } from '../protocol/position.js';
 import type { Audiences } from './audience.js';
+import { cutNotice } from './cutting.js';
 import type { Outbox } from './delivery.js';
 import type { Entry, History } from './history.js';
 
 /** An event that holds no row. */
 export interface Notice {
   type: EventType;
-  table: Named;
+  table: Table;
   version: number;
   audience: string[];
   /** Its further fields. */
   fields?: Record<string, unknown>;
   /** More of them, as JSON text that begins with a comma. */
   raw?: string;
+  /** The columns that its `bound` names. */
+  needs?: string[];
 }
 
 /** The fields of `meta` that name a table. */
@@ -69,12 +73,21 @@ export class Teller {
     this.#context.history.enter(entry, this.#transaction);
   }
 
-  tell({ type, table, version, audience, fields, raw = '' }: Notice): void {
-    const { database, audiences, outbox } = this.#context;
+  tell(notice: Notice): void {
+    const { audiences, outbox } = this.#context;
     const id = eventId(this.#position, this.#count++);
+    let whole: string | undefined;
+    for (const { name, events, columns } of audiences.among(notice.table, notice.audience)) {
+      const own = columns ? cutNotice(notice, columns) : notice;
+      if (!own || !events.includes(own.type)) continue;
+      if (own === notice) whole ??= this.#write(id, notice);
+      outbox.add(name, (own === notice && whole) || this.#write(id, own));
+    }
+  }
+
+  #write(id: string, { type, table, version, fields, raw = '' }: Notice): string {
     const head = toJson({ id, type, table: qualified(table), schema_version: version, ...fields }).slice(0, -1);
-    const meta = `"meta":{"op_ts":${this.#transaction.time},${sourceFields(database, table)},"row_kind":null`;
-    const json = `${head}${raw},${meta}${commitFields(this.#transaction)}`;
-    for (const subscription of audiences.recipients(table, audience, type)) outbox.add(subscription, json);
+    const source = sourceFields(this.#context.database, sourceOf(table));
+    return `${head}${raw},"meta":{"op_ts":${this.#transaction.time},${source},"row_kind":null${commitFields(this.#transaction)}`;
   }
 }

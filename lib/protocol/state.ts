@@ -4,6 +4,7 @@ import type { Shape } from '../catalog/shape.js';
 import type { Pipeline } from '../config/pipeline.js';
 import { Failure } from '../failure.js';
 import type { Job, Obstacle, Progress } from './backfill.js';
+import type { Transaction } from './batch.js';
 import type { EventType, JsonValue } from './events.js';
 import type { Position } from './position.js';
 import type { Revised, Store } from './services.js';
@@ -22,6 +23,8 @@ export interface Checkpoint extends Versioned {
   config: string;
   /** Of the last record delivered. */
   position: Position;
+  /** The transaction of that record. */
+  commit: Pick<Transaction, 'lsn' | 'time' | 'xid'> | null;
   /** A batch of this run went missing, so the rest of the run is discarded. */
   gap: boolean;
   /** Why the run cannot get past its next record until a person acts. */

@@ -47,6 +47,8 @@ export class Relations {
     if (!moves.length && !statement.adoption) return null;
     this.#plans.clear();
     const moved = new Map(moves.map((move) => [move.oid, move]));
+    // The SQL text may name an excluded column.
+    if (statement.witness && relations.some(({ hidden }) => hidden)) delete statement.witness.command;
     return {
       ...statement,
       droppedRelations: statement.droppedRelations.filter((oid) => moved.has(oid)),

@@ -19,7 +19,7 @@ function catalog() {
   const tables = new Map<string, Table>();
   return (...relations: Description[]) =>
     foldMoves(lineage.apply({ relations, droppedRelations: [] }), (name) => {
-      const table = tables.get(qualified(name)) ?? emptyTable(name);
+      const table = tables.get(qualified(name)) ?? emptyTable(name, () => [null]);
       tables.set(qualified(name), table);
       return table;
     });

@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, inject, onTestFinished, test } from 'vitest';
 import { readHistory } from '../../lib/inspect/history.js';
 import { readTable } from '../../lib/inspect/tables.js';
 import { pgwake } from '../support/command.js';
@@ -17,78 +17,81 @@ function compile(source: string) {
   return { status, stdout };
 }
 
-test('schema lists tables, follows a history through renames, and prints types that fit the events', async () => {
-  const trial = await startTrial();
-  await trial.sql(
-    'create table carts (id bigint primary key)',
-    'create table orders (id int primary key)',
-    'create domain pair as int[]',
-    `create table a_b (id int primary key, ok bool, f float8, n numeric, j jsonb, o oid, grid int[], shifted int[],
+test.skipIf(inject('postgresMajor') < 11)(
+  'schema lists tables, follows a history through renames, and prints types that fit the events',
+  async () => {
+    const trial = await startTrial();
+    await trial.sql(
+      'create table carts (id bigint primary key)',
+      'create table orders (id int primary key)',
+      'create domain pair as int[]',
+      `create table a_b (id int primary key, ok bool, f float8, n numeric, j jsonb, o oid, grid int[], shifted int[],
        pairs pair[], "it's \\ */\n\x1b odd" text)`,
-    'create table "a b" (id smallint primary key)',
-  );
-  await trial.start({ tables: 'public.\\.*' });
-  await trial.sql(
-    'alter table orders add x int',
-    'alter table orders add y int',
-    'drop table orders',
-    'alter table carts add total numeric not null default 0',
-    'alter table carts rename to orders',
-    'alter table orders rename total to sum',
-    'insert into orders values (1, 2)',
-    `insert into a_b values (1, true, 'NaN', 1.5, '{"a": 1}', 7, '{{1,NULL},{3,4}}', '[0:1]={1,2}', '{"{1,2}"}', 'x')`,
-    'insert into a_b (id, f) values (2, 0.5)',
-  );
-  await trial.settle();
-  const url = `postgres://postgres@127.0.0.1:9/${trial.name}`;
-  const yaml = JSON.stringify({ pipeline: { name: trial.name }, source: { url, tables: 'a' } });
-  const schema = (...args: string[]) => pgwake(['schema', ...args, '--endpoint', trial.direct.endpoint], yaml);
-  const [list, history, json, types] = await Promise.all([
-    schema(),
-    schema('orders'),
-    schema('public.orders', '--json'),
-    schema('--typescript'),
-  ]);
+      'create table "a b" (id smallint primary key)',
+    );
+    await trial.start({ tables: 'public.\\.*' });
+    await trial.sql(
+      'alter table orders add x int',
+      'alter table orders add y int',
+      'drop table orders',
+      'alter table carts add total numeric not null default 0',
+      'alter table carts rename to orders',
+      'alter table orders rename total to sum',
+      'insert into orders values (1, 2)',
+      `insert into a_b values (1, true, 'NaN', 1.5, '{"a": 1}', 7, '{{1,NULL},{3,4}}', '[0:1]={1,2}', '{"{1,2}"}', 'x')`,
+      'insert into a_b (id, f) values (2, 0.5)',
+    );
+    await trial.settle();
+    const url = `postgres://postgres@127.0.0.1:9/${trial.name}`;
+    const yaml = JSON.stringify({ pipeline: { name: trial.name }, source: { url, tables: 'a' } });
+    const schema = (...args: string[]) => pgwake(['schema', ...args, '--endpoint', trial.direct.endpoint], yaml);
+    const [list, history, json, types] = await Promise.all([
+      schema(),
+      schema('orders'),
+      schema('public.orders', '--json'),
+      schema('--typescript'),
+    ]);
 
-  expect(list.stdout).toMatch(/^public\.carts +version 3 {2}gone\npublic\.orders +version 6 {2}2 columns$/m);
-  expect(history.stdout.replace(/ {2}\d{4}-.*/g, '').split('\n')).toEqual([
-    'public.carts  version 1',
-    '  create table',
-    '    id bigint not null',
-    '    key (id)',
-    'public.carts  version 2',
-    '  add column total numeric not null default 0',
-    'public.orders  version 5',
-    '  rename table public.carts to public.orders',
-    'public.orders  version 6',
-    '  rename column total to sum',
-    '',
-  ]);
-  const [renamed] = trial.of('rename_column');
-  expect(JSON.parse(json.stdout).at(-1)).toMatchObject({
-    schema_version: 6,
-    schema: renamed?.schema,
-    lsn: renamed?.meta.lsn,
-  });
+    expect(list.stdout).toMatch(/^public\.carts +version 3 {2}gone\npublic\.orders +version 6 {2}2 columns$/m);
+    expect(history.stdout.replace(/ {2}\d{4}-.*/g, '').split('\n')).toEqual([
+      'public.carts  version 1',
+      '  create table',
+      '    id bigint not null',
+      '    key (id)',
+      'public.carts  version 2',
+      '  add column total numeric not null default 0',
+      'public.orders  version 5',
+      '  rename table public.carts to public.orders',
+      'public.orders  version 6',
+      '  rename column total to sum',
+      '',
+    ]);
+    const [renamed] = trial.of('rename_column');
+    expect(JSON.parse(json.stdout).at(-1)).toMatchObject({
+      schema_version: 6,
+      schema: renamed?.schema,
+      lsn: renamed?.meta.lsn,
+    });
 
-  expect(trial.rows).toHaveLength(3);
-  const uses = [
-    ...trial.rows.map(({ table, after }, n) => `const row${n}: Tables['${table}'] = ${JSON.stringify(after)};`),
-    `// @ts-expect-error\nconst bigint: PublicOrders = { id: 1, sum: '2' };`,
-    `// @ts-expect-error\nconst notNull: PublicOrders = { id: '1', sum: null };`,
-    `// @ts-expect-error\ntype Gone = Tables['public.carts'];`,
-  ];
-  expect(compile(types.stdout + uses.join('\n'))).toEqual({ status: 0, stdout: '' });
+    expect(trial.rows).toHaveLength(3);
+    const uses = [
+      ...trial.rows.map(({ table, after }, n) => `const row${n}: Tables['${table}'] = ${JSON.stringify(after)};`),
+      `// @ts-expect-error\nconst bigint: PublicOrders = { id: 1, sum: '2' };`,
+      `// @ts-expect-error\nconst notNull: PublicOrders = { id: '1', sum: null };`,
+      `// @ts-expect-error\ntype Gone = Tables['public.carts'];`,
+    ];
+    expect(compile(types.stdout + uses.join('\n'))).toEqual({ status: 0, stdout: '' });
 
-  const { store } = trial.services;
-  const carts = await readHistory(store, await readTable(store, 'carts'));
-  expect(carts.at(-1)).toMatchObject({ shape: null, changes: [{ type: 'rename_table', to: 'public.orders' }] });
-  await expect(readTable(store, 'ordres')).rejects.toThrow('Did you mean public.orders?');
-  await expect(readTable(store, 'public.invoices')).rejects.toThrow('to list them');
+    const { store } = trial.services;
+    const carts = await readHistory(store, await readTable(store, 'carts'));
+    expect(carts.at(-1)).toMatchObject({ shape: null, changes: [{ type: 'rename_table', to: 'public.orders' }] });
+    await expect(readTable(store, 'ordres')).rejects.toThrow('Did you mean public.orders?');
+    await expect(readTable(store, 'public.invoices')).rejects.toThrow('to list them');
 
-  // The schema is the one that subscribers were told.
-  await trial.start({ tables: 'public.\\.*', pipeline: { 'schema.change.behavior': 'lenient' } });
-  await trial.sql('alter table orders drop sum');
-  await trial.settle();
-  expect((await readTable(store, 'orders')).shape?.columns[1]).toMatchObject({ name: 'sum', nullable: true });
-});
+    // The schema is the one that subscribers were told.
+    await trial.start({ tables: 'public.\\.*', pipeline: { 'schema.change.behavior': 'lenient' } });
+    await trial.sql('alter table orders drop sum');
+    await trial.settle();
+    expect((await readTable(store, 'orders')).shape?.columns[1]).toMatchObject({ name: 'sum', nullable: true });
+  },
+);
