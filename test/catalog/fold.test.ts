@@ -18,11 +18,15 @@ function catalog() {
   const lineage = new Lineage({ adopted: 'c', nodes: [] }, scope, 'c');
   const tables = new Map<string, Table>();
   return (...relations: Description[]) =>
-    foldMoves(lineage.apply({ relations, droppedRelations: [] }), (name) => {
-      const table = tables.get(qualified(name)) ?? emptyTable(name, () => [null]);
-      tables.set(qualified(name), table);
-      return table;
-    });
+    foldMoves(
+      lineage.apply({ relations, droppedRelations: [] }),
+      (name) => {
+        const table = tables.get(qualified(name)) ?? emptyTable(name);
+        tables.set(qualified(name), table);
+        return table;
+      },
+      () => [null],
+    );
 }
 
 const shapeOf = (...names: string[]): Shape => ({ columns: names.map((name) => column(0, name)), key: [] });
