@@ -1,0 +1,148 @@
+import type { A_Expr, FuncCall, Node } from 'libpg-query';
+import type { Expression, Operator } from './expression.js';
+import { castOf, literalOf, nameOf, stringLiteral, valueWordOf } from './parse-leaves.js';
+import { type Query, refusal } from './parse-tokens.js';
+
+export const MAX_DEPTH = 100;
+export const TOO_DEEP = `this nests more than ${MAX_DEPTH} levels deep. Simplify it.`;
+
+const SIGNS: Operator[] = [
+  '=',
+  '<>',
+  '<',
+  '<=',
+  '>',
+  '>=',
+  '+',
+  '-',
+  '*',
+  '/',
+  '%',
+  '^',
+  '||',
+  '->',
+  '->>',
+  '#>',
+  '#>>',
+];
+const INSTEAD: Record<string, string> = { '==': 'Use =.', '&&': 'Use AND.', '<=>': 'Use IS NOT DISTINCT FROM.' };
+const SEE_DOCS = 'See docs/transforms.md for what is.';
+/** Flink's functions whose first argument is a bare unit, such as DAY. */
+const UNIT_FIRST = /^timestamp_?(add|diff)$/;
+
+type Read = (node: Node | undefined) => Expression;
+
+/** Turns PostgreSQL's tree into ours, and refuses all that ours has no place for. */
+export function expressionOf(node: Node | undefined, query: Query, depth: number = 1): Expression {
+  if (depth > MAX_DEPTH) throw refusal(TOO_DEEP);
+  if (!node) throw refusal('an expression is missing. Add it.');
+  const read: Read = (inner) => expressionOf(inner, query, depth + 1);
+  if ('ColumnRef' in node) return nameOf(node.ColumnRef, query);
+  if ('A_Const' in node) return literalOf(node.A_Const);
+  if ('SQLValueFunction' in node) return valueWordOf(node.SQLValueFunction, query);
+  if ('TypeCast' in node) return castOf(node.TypeCast, read(node.TypeCast.arg), query);
+  if ('A_Expr' in node) return operationOf(node.A_Expr, read);
+  if ('FuncCall' in node) return callOf(node.FuncCall, read);
+  if ('CoalesceExpr' in node) return call('coalesce', node.CoalesceExpr.args?.map(read));
+  if ('MinMaxExpr' in node) {
+    return call(node.MinMaxExpr.op === 'IS_LEAST' ? 'least' : 'greatest', node.MinMaxExpr.args?.map(read));
+  }
+  if ('BoolExpr' in node) {
+    const { boolop, args = [] } = node.BoolExpr;
+    if (boolop === 'NOT_EXPR') return apply('not', args.map(read));
+    return paired(boolop === 'OR_EXPR' ? 'or' : 'and', args.map(read));
+  }
+  if ('NullTest' in node) {
+    return apply('is null', [read(node.NullTest.arg)], node.NullTest.nulltesttype === 'IS_NOT_NULL');
+  }
+  if ('BooleanTest' in node) {
+    const { arg, booltesttype: test = 'IS_TRUE' } = node.BooleanTest;
+    const operator = test.endsWith('TRUE') ? 'is true' : test.endsWith('FALSE') ? 'is false' : 'is null';
+    return apply(operator, [read(arg)], test.includes('NOT'));
+  }
+  if ('CaseExpr' in node) {
+    const { arg, args = [], defresult } = node.CaseExpr;
+    const branches = args.flatMap((branch): [Expression, Expression][] =>
+      'CaseWhen' in branch ? [[read(branch.CaseWhen.expr), read(branch.CaseWhen.result)]] : [],
+    );
+    return { kind: 'case', subject: arg ? read(arg) : null, branches, otherwise: defresult ? read(defresult) : null };
+  }
+  if ('SubLink' in node) throw refusal('a subquery is not supported, since an expression sees one row. Remove it.');
+  if ('A_Indirection' in node) throw refusal('subscripts and fields are not supported. For JSON, use -> and ->>.');
+  const [kind = ''] = Object.keys(node);
+  throw refusal(`this kind of SQL (${kind.replace(/^A_|Expr$|Clause$/g, '')}) is not supported. ${SEE_DOCS}`);
+}
+
+function apply(operator: Operator, operands: Expression[], negated: boolean = false): Expression {
+  const plain: Expression = { kind: 'operator', operator, operands };
+  return negated ? apply('not', [plain]) : plain;
+}
+
+function call(name: string, operands: Expression[] = []): Expression {
+  return { kind: 'call', name, operands };
+}
+
+/** In halves, so that a long chain of ORs is not a deep one. */
+function paired(operator: 'and' | 'or', operands: Expression[]): Expression {
+  if (operands.length === 1) return operands[0] as Expression;
+  const half = Math.ceil(operands.length / 2);
+  return apply(operator, [paired(operator, operands.slice(0, half)), paired(operator, operands.slice(half))]);
+}
+
+function spelt(names: Node[] = []): string {
+  const parts = names.map((part) => ('String' in part ? part.String.sval : ''));
+  return parts.join('.').replace(/^pg_catalog\./, '');
+}
+
+function operationOf({ kind, name, lexpr, rexpr }: A_Expr, read: Read): Expression {
+  const sign = spelt(name);
+  const operands = (): Expression[] => [...(lexpr ? [lexpr] : []), ...rightOperands(rexpr)].map(read);
+  switch (kind) {
+    case 'AEXPR_OP': {
+      const operator = SIGNS.find((known) => known === sign && (lexpr || known === '+' || known === '-'));
+      if (operator) return apply(operator, operands());
+      throw refusal(`the operator ${sign} is not supported here. ${INSTEAD[sign] ?? SEE_DOCS}`);
+    }
+    case 'AEXPR_DISTINCT':
+    case 'AEXPR_NOT_DISTINCT':
+      return apply('is distinct from', operands(), kind === 'AEXPR_NOT_DISTINCT');
+    case 'AEXPR_NULLIF':
+      return call('nullif', operands());
+    case 'AEXPR_IN':
+      return apply('in', operands(), sign === '<>');
+    case 'AEXPR_LIKE':
+    case 'AEXPR_ILIKE':
+      return apply(kind === 'AEXPR_LIKE' ? 'like' : 'ilike', operands(), sign.startsWith('!'));
+    case 'AEXPR_BETWEEN':
+    case 'AEXPR_NOT_BETWEEN':
+      return apply('between', operands(), kind === 'AEXPR_NOT_BETWEEN');
+    case 'AEXPR_SIMILAR':
+      throw refusal('SIMILAR TO is not supported. Use LIKE.');
+    case 'AEXPR_OP_ANY':
+    case 'AEXPR_OP_ALL':
+      throw refusal('ANY and ALL are not supported. Use IN (a, b).');
+    default:
+      throw refusal(`${sign} is not supported. ${SEE_DOCS}`);
+  }
+}
+
+function rightOperands(node: Node | undefined): (Node | undefined)[] {
+  if (node && 'List' in node) return node.List.items ?? [];
+  const hasEscape = node && 'FuncCall' in node && spelt(node.FuncCall.funcname) === 'like_escape';
+  return hasEscape ? (node.FuncCall.args ?? []) : [node];
+}
+
+function callOf({ funcname, args = [], funcformat, location, ...clauses }: FuncCall, read: Read): Expression {
+  const name = spelt(funcname).toLowerCase();
+  if (Object.keys(clauses).length) {
+    throw refusal(`${name} is used as an aggregate or window function, but an expression sees one row. Remove it.`);
+  }
+  const operands = args.map(read);
+  const [first, ...rest] = operands;
+  // POSITION(part IN s) arrives with its operands turned round already.
+  if (name === 'position' && funcformat === 'COERCE_SQL_SYNTAX') return call('strpos', operands);
+  if (UNIT_FIRST.test(name) && first?.kind === 'name' && !first.quoted && !first.qualifier) {
+    return call(name, [stringLiteral(first.name.toLowerCase()), ...rest]);
+  }
+  return call(name, operands);
+}
