@@ -92,7 +92,7 @@ function firstFit(
   try {
     const view = viewOf(rule, source, shape);
     // A dropped column has no values to miss, but a renamed one has.
-    const renamed = view.absent.find((name) => renames.has(name));
+    const renamed = view.absent.flatMap((name) => [name, name.toLowerCase()]).find((name) => renames.has(name));
     if (renamed === undefined) return { rule, view };
     const cause = `the column "${renamed}" of ${qualified(source)} was renamed to "${renames.get(renamed)}"`;
     throw new Failure(

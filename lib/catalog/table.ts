@@ -61,9 +61,10 @@ export function reshape(table: Table, revisions: Revision[], newcomers: Readonly
   if (!merged) return { changes: [], stale: false, warnings: [] };
   table.shape = merged;
   table.parts = recasts.map(({ part }) => part);
+  const changes = before ? difference(before, merged, provenanceOf(recasts.map(({ holder }) => holder))) : [];
   return {
-    changes: before ? difference(before, merged, provenanceOf(recasts.map(({ holder }) => holder))) : [],
-    stale: recasts.some(({ stale }) => stale),
+    changes,
+    stale: recasts.some(({ stale, holder }) => stale || (recasts.length > 1 && hasUntold(holder, changes))),
     warnings: recasts.flatMap(({ part, view }) =>
       view.absent.map(
         (name) =>
@@ -71,6 +72,15 @@ export function reshape(table: Table, revisions: Revision[], newcomers: Readonly
       ),
     ),
   };
+}
+
+/** Whether one source of a merged table has moved or gained values in a way that is no change of the whole. */
+function hasUntold({ columns }: Holder, changes: ColumnChange[]): boolean {
+  return columns.some(({ name, former, existing }) =>
+    former === undefined
+      ? existing !== null && !changes.some((c) => c.type === 'add_column' && c.column === name && c.existing)
+      : former !== name && !changes.some((c) => c.type === 'rename_column' && c.to === name),
+  );
 }
 
 /** Each captured table's relations, its own first. */

@@ -78,7 +78,9 @@ export class CatalogFold {
     const announced = new Map<Table, string[]>();
     for (const news of newsOf(outcomes, behavior)) {
       // The SQL text may name a column that a projection leaves out.
-      const isCut = news.table.parts.some(({ rule }) => rule?.projection?.every(({ kind }) => kind !== 'all'));
+      const { parts } = (news.kind === 'renamed' && news.heir) || news.table;
+      const rules = parts.length ? parts.map(({ rule }) => rule) : this.#pipeline.transforms;
+      const isCut = rules.some((rule) => rule?.projection?.every(({ kind }) => kind !== 'all'));
       announced.set(
         news.table,
         tellNews(news, isCut ? undefined : statement.witness?.command, teller, this.#audiences),

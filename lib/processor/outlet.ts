@@ -15,10 +15,12 @@ export interface Change {
   keyed: Tuple;
   before: Tuple | null;
   after: Tuple | null;
+  /** An insert that stands for a delete. */
+  soft?: true;
 }
 
 /** A table's shape is replaced whenever it may have changed, so all its partitions share one compilation until then. */
-const conditions = new WeakMap<object, Map<Subscription, Term>>();
+const conditions = new WeakMap<object, { told: Table['told']; terms: Map<Subscription, Term> }>();
 
 /** What one subscription gets of one relation's row events. */
 export class Outlet {
@@ -41,7 +43,7 @@ export class Outlet {
   }
 
   /** Undefined if `when` needs a large value that was not sent. */
-  picks({ type, keyed, before, after }: Change, time: number): boolean | undefined {
+  picks({ type, keyed, before, after, soft }: Change, time: number): boolean | undefined {
     if (!this.#when) return true;
     const lacksOld = !before && (type === 'update' || type === 'delete');
     const run = (tuple: Tuple | null, otherwise: Cell): Cell[] =>
@@ -49,7 +51,7 @@ export class Outlet {
     const cells = [...run(after ?? keyed, null), ...run(after, null), ...run(before, lacksOld ? false : null)];
     const verdict = this.#evaluate(this.#when, cells, time);
     if (verdict !== false) return verdict === 't';
-    if (!lacksOld || !readsBefore(this.#when, this.#all.length)) return type === 'delete' || undefined;
+    if (!lacksOld || !readsBefore(this.#when, this.#all.length)) return type === 'delete' || soft;
     throw this.#halt(
       'needs old values that PostgreSQL did not send. Run ALTER TABLE ... REPLICA IDENTITY FULL on each of its ' +
         'partitions, and deploy once with a when that does not name before, to get past the changes already made',
@@ -73,8 +75,10 @@ export class Outlet {
 function conditionOf(subscription: Subscription, table: Table, fields: Field[]): Term | undefined {
   const { when, events } = subscription;
   if (!when || !table.shape || !events.some((type) => /^(read|insert|update|delete)$/.test(type))) return undefined;
-  const known = conditions.get(table.shape) ?? new Map<Subscription, Term>();
-  conditions.set(table.shape, known);
+  const cached = conditions.get(table.shape);
+  // A new behaviour changes the told columns, and not the shape.
+  const known = cached?.told === table.told ? cached.terms : new Map<Subscription, Term>();
+  conditions.set(table.shape, { told: table.told, terms: known });
   try {
     const term =
       known.get(subscription) ??

@@ -50,8 +50,10 @@ export class RowWriter {
   write(record: RowRecord, context: RowContext): void {
     const position = context.transaction.at + record[1];
     if (record[0] === 'u') this.#update(position, record[3], record[4], record[5], context);
-    else if (record[0] === 'i') this.#insert(eventId(position, this.#first), record[3], context);
-    else if (this.#mayBeHeld(record[3], record[4], '-D', context))
+    else if (record[0] === 'i') {
+      const after = this.#shape(record[3], '+I', context);
+      if (after) this.#insert(eventId(position, this.#first), after, context);
+    } else if (this.#mayBeHeld(record[3], record[4], '-D', context))
       this.#delete(position, record[3], record[4], context);
   }
 
@@ -82,15 +84,14 @@ export class RowWriter {
     } else {
       if (isHeld) this.#delete(position, was ?? row, whole, context);
       // Subscribers have just dropped the only copy that they had of any unsent value.
-      isTold = after ? this.#insert(eventId(position, this.#first + 1), row, context) : after === null;
+      const id = eventId(position, this.#first + 1);
+      isTold = after ? this.#insert(id, this.#project(row, '+I', context), context) : after === null;
     }
     if (!isTold) this.#reread(position, row, context);
   }
 
   /** Says whether it had all the row's values. */
-  #insert(id: string, row: Tuple, context: RowContext): boolean {
-    const after = this.#shape(row, '+I', context);
-    if (!after) return after === null;
+  #insert(id: string, after: Tuple, context: RowContext): boolean {
     return (
       this.#emitter.emit({ type: 'insert', id, keyed: after, before: null, after }, context) && !after.includes(false)
     );
@@ -100,7 +101,7 @@ export class RowWriter {
     const id = eventId(position, this.#first);
     const old = this.#old(row, whole, '-D', context);
     if (this.#shaper?.rule.softDelete)
-      this.#emitter.emit({ type: 'insert', id, keyed: old, before: null, after: old }, context);
+      this.#emitter.emit({ type: 'insert', id, keyed: old, before: null, after: old, soft: true }, context);
     else this.#emitter.emit({ type: 'delete', id, keyed: old, before: whole ? old : null, after: null }, context);
   }
 
@@ -111,6 +112,12 @@ export class RowWriter {
     const frame = this.#shaper.frame(tuple, origin, context.transaction.time);
     const passes = this.#shaper.passes(frame, origin);
     return passes ? this.#shaper.project(frame, origin) : passes === false ? null : undefined;
+  }
+
+  #project(tuple: Tuple, rowKind: Origin['rowKind'], context: RowContext): Tuple {
+    if (!this.#shaper) return tuple;
+    const origin = this.#origin(rowKind, context);
+    return this.#shaper.project(this.#shaper.frame(tuple, origin, context.transaction.time), origin);
   }
 
   /** Whether the old row may have passed the filter. With no old values, only its metadata can rule that out. */
@@ -126,10 +133,8 @@ export class RowWriter {
   #old(tuple: Tuple, whole: boolean, rowKind: Origin['rowKind'], context: RowContext): Tuple {
     const shaper = this.#shaper;
     const known = whole ? tuple : tuple.map((cell, index) => this.#identity.includes(index) && cell);
-    if (!shaper) return known;
-    const origin = this.#origin(rowKind, context);
-    const old = shaper.project(shaper.frame(known, origin, context.transaction.time), origin);
-    if (!this.#key.some((index) => old[index] === false)) return old;
+    const old = this.#project(known, rowKind, context);
+    if (!shaper || !this.#key.some((index) => old[index] === false)) return old;
     throw new Halt(
       `${shaper.rule.places.primaryKeys}: PostgreSQL did not send the old values of these keys. Run ALTER TABLE ` +
         `${qualified(this.#header)} REPLICA IDENTITY FULL, and deploy once without primary-keys to get past the changes already made.`,

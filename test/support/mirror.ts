@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
+import { qualified } from '../../lib/catalog/description.js';
 import type { ChangeEvent, Row, RowEvent } from '../../lib/protocol/events.js';
 
 interface Held {
   row: Row;
-  partition: string | undefined;
+  partition: string;
   /** The index of the last event that touched it. */
   touched: number;
 }
@@ -16,7 +17,8 @@ export function mirror(events: ChangeEvent[], table: string): Row[] {
   const all = (): Held[] => [...keyed.values(), ...keyless];
 
   function take(event: RowEvent, touched: number): void {
-    const partition = event.meta.partition_name;
+    const { partition_name, schema_name, table_name } = event.meta;
+    const partition = partition_name ?? qualified({ schema: schema_name, name: table_name });
     if (event.key) {
       const key = JSON.stringify(event.key);
       const kept = event.unchanged && keyed.get(key)?.row;

@@ -38,10 +38,11 @@ export class Rig {
     this.store = store;
   }
 
-  async configure(source = '', behavior = 'evolve', config = CONFIG): Promise<void> {
+  async configure(source = '', behavior = 'evolve', config = CONFIG, more = ''): Promise<void> {
     this.config = config;
     const text = `source: {hostname: localhost, username: u, database-name: shop, tables: public.*, ${source}}
-pipeline: {schema.change.behavior: ${behavior}}`;
+pipeline: {schema.change.behavior: ${behavior}}
+${more}`;
     const { pipeline } = parseConfig(text, 'pipeline.yaml', { env: {} }).config;
     await this.store.writeDocument(KEYS.config(config), { version: STATE_VERSION, pipeline });
   }
