@@ -37,6 +37,11 @@ export function readDocument(text: string, file: string): Value {
   return convert(document.contents, 1, 0, { file, document, lines, values: 0 });
 }
 
+/** The items of a list of sections. A lone one may lack its dash. */
+export function itemsOf(value: Value | undefined): Value[] {
+  return !value ? [] : Array.isArray(value.content) ? value.content : [value];
+}
+
 /** Repairs what is plainly meant but is not YAML, keeping every line where it is. */
 function mend(text: string): string {
   return (
@@ -49,11 +54,16 @@ function mend(text: string): string {
         start.replaceAll('\u00A0', ' '),
       )
       // `tables: *.*` would be an alias.
-      .replace(/^( *(?:- +)?[\w.-]+: +| *- +)(\*(?:[\w-]*[.,].*)?)$/gm, (_, key: string, rest: string) => {
-        const [value = ''] = rest.split(' #');
-        return `${key}'${value.trimEnd().replaceAll("'", "''")}'`;
-      })
+      .replace(/^( *(?:- +)?[\w.-]+: +| *- +)(\*(?: *,.*|[\w-]*[.,].*)?)$/gm, quoteValue)
+      // YAML reserves a leading backtick.
+      .replace(/^( *(?:- +)?(?:projection|filter|when|columns|primary-keys): +)(`.*)$/gm, quoteValue)
   );
+}
+
+/** Up to a comment, which is neither in an SQL string nor the operator `#>`. */
+function quoteValue(_: string, key: string, rest: string): string {
+  const [value = ''] = /^(?:'[^']*'|(?! #(?!>)).)*/.exec(rest) ?? [];
+  return `${key}'${value.trimEnd().replaceAll("'", "''")}'`;
 }
 
 function convert(node: unknown, fallbackLine: number, depth: number, walk: Walk): Value {
@@ -87,6 +97,10 @@ function convert(node: unknown, fallbackLine: number, depth: number, walk: Walk)
   const text = String(node.value ?? '');
   if ((node.tag && !node.tag.startsWith('tag:yaml.org')) || (node.anchor && text === '')) {
     throw failureAt(walk.file, line, 'YAML gives a leading ! or & a meaning. Put the value in single quotes.');
+  }
+  // `projection: id, doc #>> '{a}' AS a` would quietly give the whole of doc.
+  if (node.type === 'PLAIN' && /^>>? *['(]/.test(node.comment ?? '')) {
+    throw failureAt(walk.file, line, 'YAML reads #> as the start of a comment. Put the value in double quotes.');
   }
   return { line, content: node.type === 'PLAIN' && !node.tag && /^(|~|null|Null|NULL)$/.test(text) ? null : text };
 }

@@ -1,5 +1,17 @@
 import { z } from 'zod';
-import { autoOrFlag, choice, duration, flag, integer, list, matching, nested, text, verbatim } from './values.js';
+import {
+  autoOrFlag,
+  choice,
+  commaSeparated,
+  duration,
+  flag,
+  integer,
+  list,
+  matching,
+  nested,
+  text,
+  verbatim,
+} from './values.js';
 
 export const sslMode = choice('disable', 'allow', 'prefer', 'require', 'verify-ca', 'verify-full');
 
@@ -12,6 +24,8 @@ export const KEYS = {
   top: z.object({
     pipeline: nested,
     source: nested,
+    transform: nested,
+    route: nested,
     subscriptions: nested,
     sink: nested,
   }),
@@ -19,6 +33,7 @@ export const KEYS = {
     name: matching(/^[\w-]{3,40}$/, '3 to 40 ASCII letters, digits, - and _, such as my-shop').default('pgwake'),
     'schema.change.behavior': choice('evolve', 'try_evolve', 'lenient', 'ignore', 'exception').default('evolve'),
     'batch.linger': duration(60).default(200),
+    'route-mode': choice('ALL_MATCH', 'FIRST_MATCH').default('ALL_MATCH'),
   }),
   source: z.object({
     type: choice('postgres', 'postgresql', 'postgres-cdc').optional(),
@@ -50,10 +65,26 @@ export const KEYS = {
     // Every event has all its metadata, so there is nothing to ask for.
     'metadata.list': list.optional(),
   }),
+  transform: z.object({
+    'source-table': list.default([]),
+    projection: commaSeparated.optional(),
+    filter: text.optional(),
+    'primary-keys': list.optional(),
+    'converter-after-transform': choice('SOFT_DELETE').optional(),
+    description: nested,
+  }),
+  route: z.object({
+    'source-table': list.default([]),
+    'sink-table': text,
+    'replace-symbol': text.optional(),
+    description: nested,
+  }),
   subscription: z.object({
     name: matching(/^[\w-]+$/, 'made of ASCII letters, digits, - and _'),
     tables: list.optional(),
     events: list.optional(),
+    when: text.optional(),
+    columns: list.optional(),
     start: choice('backfill', 'latest').optional(),
     function: matching(FUNCTION_ARN, 'an ARN such as arn:aws:lambda:us-east-1:123456789012:function:name').optional(),
     queue: matching(
@@ -75,6 +106,7 @@ export const FLINK_ONLY: Partial<Record<SectionName, string[]>> = {
     'schema.operator.uid',
     'schema-operator.rpc-timeout',
   ],
+  transform: ['partition-keys', 'table-options', 'table-options.delimiter'],
   source: [
     'name',
     'parallelism',

@@ -6,9 +6,11 @@ import type { Environment } from './environment.js';
 import { MAX_FILE_BYTES, readText } from './file.js';
 import { slotName } from './names.js';
 import type { Config, Pipeline } from './pipeline.js';
+import { readRoutes } from './routes.js';
 import { type Reading, Section } from './section.js';
 import { readSelection } from './selection.js';
 import { readSubscriptions } from './subscriptions.js';
+import { readTransforms } from './transforms.js';
 import { readAddress } from './url.js';
 
 export { isLoopback } from './connection.js';
@@ -68,9 +70,9 @@ export function parseConfig(text: string, file: string, options: LoadOptions = {
     includeStatement: source.values['ddl.include-statement'],
     lingerMs: settings['batch.linger'],
     allTables: source.values['publication.all-tables'],
-    transforms: [],
-    routes: [],
-    routeMode: 'ALL_MATCH',
+    transforms: readTransforms(top.child('transform'), database, reading),
+    routes: readRoutes(top.child('route'), database, reading),
+    routeMode: settings['route-mode'],
     subscriptions: readSubscriptions(top.child('subscriptions'), subscriptions, { name, database }, reading),
   };
   return {

@@ -22,6 +22,8 @@ const PLACES: Record<SectionName, string> = {
   top: 'at the top level',
   pipeline: 'under pipeline',
   source: 'under source',
+  transform: 'in a transform',
+  route: 'in a route',
   subscription: 'in a subscription',
 };
 

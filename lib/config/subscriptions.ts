@@ -1,5 +1,5 @@
 import { EVENT_FAMILIES, type EventType } from '../protocol/events.js';
-import type { Value } from './document.js';
+import { itemsOf, type Value } from './document.js';
 import { NO_LINE } from './file.js';
 import { MAX_QUEUE_NAME, resourceNames } from './names.js';
 import { nearest } from './nearest.js';
@@ -7,6 +7,7 @@ import { readPatterns } from './pattern-list.js';
 import { parseTablePattern } from './patterns.js';
 import type { Pipeline, Subscription } from './pipeline.js';
 import { type Reading, Section } from './section.js';
+import { placeOf, readColumnNames, readCondition } from './sql.js';
 
 const ALL_EVENTS: readonly EventType[] = Object.values(EVENT_FAMILIES).flat();
 const EVENT_WORDS = new Map<string, readonly EventType[]>([
@@ -14,6 +15,9 @@ const EVENT_WORDS = new Map<string, readonly EventType[]>([
   ...ALL_EVENTS.map((type): [string, EventType[]] => [type, [type]]),
   ['all', ALL_EVENTS],
 ]);
+
+/** `columnsPlace` is the `file:line` of `columns`. */
+export type PlacedSubscription = Subscription & { columnsPlace?: string };
 
 type Owner = Pick<Pipeline, 'name' | 'database'>;
 
@@ -24,8 +28,7 @@ export function readSubscriptions(
   owner: Owner,
   reading: Reading,
 ): Subscription[] {
-  // A lone subscription may lack its dash.
-  const items = !value ? [] : Array.isArray(value.content) ? value.content : [value];
+  const items = itemsOf(value);
   if (items.length + coded.length === 0) return [{ name: 'default', tables: null, events: [...ALL_EVENTS] }];
   const taken = new Map<string, string>();
   const read = (item: Value, from: Reading): Subscription =>
@@ -46,7 +49,11 @@ function asValue(data: unknown): Value {
   return { line, content: new Map(entries.map(([key, inner]) => [key, asValue(inner)])) };
 }
 
-function readSubscription(section: Section<'subscription'>, owner: Owner, taken: Map<string, string>): Subscription {
+function readSubscription(
+  section: Section<'subscription'>,
+  owner: Owner,
+  taken: Map<string, string>,
+): PlacedSubscription {
   claimName(section, owner, taken);
   const { name, start, function: lambda, queue } = section.values;
   const tables = section.values.tables ? readPatterns(section, 'tables', parseTablePattern, owner.database) : null;
@@ -57,10 +64,14 @@ function readSubscription(section: Section<'subscription'>, owner: Owner, taken:
       'a subscription delivers to a function or to a queue. Keep one, or make two subscriptions.',
     );
   }
+  const expression = readCondition(section, 'when');
+  const columns = readColumnNames(section, 'columns');
   return {
     name,
     tables,
     events: readEvents(section),
+    ...(expression && { when: { expression, place: placeOf(section, 'when') } }),
+    ...(columns && { columns, columnsPlace: placeOf(section, 'columns') }),
     ...(start && { start }),
     ...(lambda && { function: lambda }),
     ...(queue && { queue }),

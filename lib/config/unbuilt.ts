@@ -5,21 +5,16 @@ import type { SectionName } from './keys.js';
  * To build one, delete its line here and add it to `KEYS`.
  */
 export const UNBUILT: Record<SectionName, Record<string, string[]>> = {
-  top: {
-    transform: [],
-    route: [],
-  },
-  pipeline: {
-    'route-mode': ['ALL_MATCH'],
-  },
+  top: {},
+  pipeline: {},
+  transform: {},
+  route: {},
   source: {
     'slot.on-loss': ['stop'],
     setup: ['auto'],
     'json.handling': ['string'],
   },
   subscription: {
-    when: [],
-    columns: [],
     ordering: ['total'],
     shards: [],
     format: ['json'],

@@ -20,6 +20,11 @@ export const list = z
     [value].flat().flatMap((all, index) => splitList(all).map((text) => ({ text, index }))),
   );
 
+/** Text, or a YAML list whose items are joined with commas. */
+export const commaSeparated = z.preprocess((value) => {
+  return Array.isArray(value) && value.every((item) => typeof item === 'string') ? value.join(', ') : value;
+}, text);
+
 /** A section, or a list of them, which is read by itself. */
 export const nested = z.unknown().optional();
 

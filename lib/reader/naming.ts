@@ -1,27 +1,12 @@
 import type pg from 'pg';
 import { type Named, qualified, sameName } from '../catalog/description.js';
 import { scopeOf } from '../catalog/scope.js';
-import { nearest } from '../config/nearest.js';
 import { columnMatcher, type TablePattern, tableMatcher } from '../config/patterns.js';
 import type { Pipeline } from '../config/pipeline.js';
 import { relationName, rows } from '../postgres/query.js';
 import { type Captured, capturedOf, isShared, type Surveyed } from '../postgres/survey.js';
-
-/** Something in the configuration that the database does not bear out. */
-export interface Finding {
-  message: string;
-  /** It is almost surely a mistake, so a first start refuses it. */
-  serious: boolean;
-}
-
-function at({ file }: Pipeline, { line }: { line: number | null }): string {
-  return line === null ? file : `${file}:${line}`;
-}
-
-function hint(name: string, candidates: string[], otherwise: string): string {
-  const guess = nearest(name, candidates);
-  return guess ? `Did you mean ${guess}?` : otherwise;
-}
+import { at, type Finding, hint } from './findings.js';
+import { checkRouting } from './route-checks.js';
 
 /** Holds the configuration's names against the live catalog. */
 export async function checkNames(client: pg.Client, pipeline: Pipeline, relations: Surveyed[]): Promise<Finding[]> {
@@ -43,7 +28,6 @@ export async function checkNames(client: pg.Client, pipeline: Pipeline, relation
   };
   const included = tableMatcher(pipeline.tables);
   const unlogged = relations.filter((relation) => !relation.logged && included(relation.schema, relation.name));
-  const subscribed = pipeline.subscriptions.flatMap((subscription) => subscription.tables ?? []);
 
   return [
     ...unmatched(pipeline.tables, [...relations, ...parents]).map((pattern) =>
@@ -54,11 +38,7 @@ export async function checkNames(client: pg.Client, pipeline: Pipeline, relation
         `Check its name, and that it is a table of the database ${pipeline.database}.`,
       ),
     ),
-    ...unmatched(subscribed, tables).map((pattern) => ({
-      ...finding(pattern, tables, 'captured table', 'Add it to source.tables.'),
-      // It may wait for a table that a pattern of the source will capture.
-      serious: pattern.literal !== null && !included(pattern.literal.schema, pattern.literal.name),
-    })),
+    ...checkRouting(pipeline, [...new Map(tables.map((table) => [qualified(table), table])).values()]),
     ...checkRules(pipeline, relations),
     ...unlogged.map((relation) => ({
       message: `${qualified(relation)} is unlogged, so its changes are not in the WAL: run ALTER TABLE ${relationName(relation)} SET LOGGED.`,

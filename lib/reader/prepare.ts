@@ -6,12 +6,13 @@ import { install, isRegistered } from '../postgres/install.js';
 import { preflight } from '../postgres/preflight.js';
 import { ensurePublications, readPublications } from '../postgres/publications.js';
 import { survey } from '../postgres/survey.js';
-import { readReaderRecord } from '../protocol/state.js';
+import { configHash, readCheckpoint, readReaderRecord } from '../protocol/state.js';
 import { checkNames } from './naming.js';
 import { pause } from './nap.js';
 import type { ReaderOptions } from './ports.js';
 import { publishCaptured } from './publishing.js';
 import { createSlot, lossIn, readSlot, type Slot, SlotBusy, slotLoss } from './slot.js';
+import { checkTransforms } from './transform-checks.js';
 
 export interface Prepared {
   database: Database;
@@ -64,10 +65,13 @@ export async function prepare(
   }
 
   let relations = await survey(client, pipeline.slot, scope, major);
-  const findings = await checkNames(client, pipeline, relations);
-  const mistake = record ? undefined : findings.find(({ serious }) => serious);
+  const ofNames = await checkNames(client, pipeline, relations);
+  const ofTransforms = await checkTransforms(client, pipeline, relations, major);
+  // Under a configuration that has run, it is the table that changed, and the stream may not have got that far.
+  const isProven = record && (await readCheckpoint(store))?.value.config === configHash(pipeline);
+  const mistake = [...(record ? [] : ofNames), ...(isProven ? [] : ofTransforms)].find(({ serious }) => serious);
   if (mistake) throw new Failure('input', mistake.message);
-  for (const { message } of findings) warn(message);
+  for (const { message } of [...ofNames, ...ofTransforms]) warn(message);
 
   if (major < 11)
     warn('PostgreSQL 10 does not stream TRUNCATE, so subscribers keep those rows: use DELETE, or upgrade.');

@@ -152,7 +152,7 @@ describe('a mistake', () => {
     ['  scan.incremental.snapshot.chunk.size: 0', /:6: .*chunk.size must be a whole number/],
     ['  scan.snapshot.rows-per-second: 0.5', /:6: .*rows-per-second must be a whole number/],
     ['subscriptions: [{name: a, start: earliest}]', /:6: .*backfill.*latest/],
-    ['transform:\n  - source-table: a', /:6: transform is not built yet/],
+    ['subscriptions: [{name: a, shards: 2}]', /:6: shards is not built yet/],
     ['  tables.exclude:\n    - a\n    - b(', /:8: the pattern b\(/],
     ['  tables.exclude: other.public.a', /:6: .*reads shop/],
     ['  ddl.capture: wal', /:6: .*polling/],

@@ -14,9 +14,14 @@ async function onOwnServer(options: PostgresOptions): Promise<TestDatabase> {
 }
 
 /** `dev` exits with 2 after one line that gives the reason, and has installed nothing. */
-async function expectRefusal(database: TestDatabase, source: Record<string, unknown>, reason: RegExp): Promise<void> {
+async function expectRefusal(
+  database: TestDatabase,
+  source: Record<string, unknown>,
+  reason: RegExp,
+  blocks = {},
+): Promise<void> {
   await database.sql('create table if not exists invoices (id int primary key)');
-  const yaml = pipelineFile(database, { tables: 'invoices', source: { password: PASSWORD, ...source } });
+  const yaml = pipelineFile(database, { tables: 'invoices', source: { password: PASSWORD, ...source }, ...blocks });
   const result = await pgwake(['dev'], yaml);
   expect(result).toEqual({ code: 2, stdout: '', stderr: expect.stringMatching(/^pgwake: [^\n]+\n$/) });
   expect(result.stderr).toMatch(reason);
@@ -42,4 +47,9 @@ test('a wrong password, and a role that may not replicate, are each refused in o
 
 test('a server whose wal_level is not logical is refused in one line', async () => {
   await expectRefusal(await onOwnServer({ settings: { wal_level: 'replica' } }), {}, /wal_level.*logical/);
+});
+
+test('a misspelt column in a projection is refused in one line', async () => {
+  const transform = [{ 'source-table': 'invoices', projection: 'id, tabel_name' }];
+  await expectRefusal(await createDatabase(), {}, /pipeline\.yaml:\d+.*table_name/, { transform });
 });

@@ -1,0 +1,62 @@
+import { itemsOf, type Value } from './document.js';
+import type { NamePattern } from './pattern-regex.js';
+import type { TablePattern } from './patterns.js';
+import type { Route } from './pipeline.js';
+import { type Reading, Section } from './section.js';
+import { readSourceTables } from './transforms.js';
+
+/** Holds the symbol's place while the name is cut up, since the symbol may have a dot or a `$` of its own. */
+const MARK = '\0';
+const PART = /"(?:[^"]|"")+"|`[^`]+`|[^\s."`,*\\{}:()]+/g;
+
+export function readRoutes(value: Value | undefined, database: string, reading: Reading): Route[] {
+  return itemsOf(value).map((item) => {
+    const section = new Section('route', item, reading);
+    const tables = readSourceTables(section, database);
+    const { 'sink-table': text, 'replace-symbol': replaceSymbol = null } = section.values;
+    if (replaceSymbol !== null && !text.includes(replaceSymbol)) {
+      const fix = "Put it where the source table's name should go, or remove it.";
+      throw section.failure('replace-symbol', `replace-symbol is not in sink-table. ${fix}`);
+    }
+    const marked = replaceSymbol === null ? text : text.replaceAll(replaceSymbol, MARK);
+    const [name = '', schema = null] = readParts(section, marked, database)
+      .map((part) => part.split(MARK).join(replaceSymbol ?? ''))
+      .reverse();
+    for (const pattern of tables) checkGroups(section, marked, pattern);
+    return { tables, sink: { schema, name }, replaceSymbol };
+  });
+}
+
+function readParts(section: Section<'route'>, text: string, database: string): string[] {
+  const parts = text.match(PART) ?? [];
+  if (parts.join('.') !== text || parts.length > 3) {
+    const fix = "Use $1 for a group, replace-symbol for the source's name, and double quotes around an odd name.";
+    throw section.failure('sink-table', `sink-table must be one table or schema.table. ${fix}`);
+  }
+  const names = parts.map((part) =>
+    part.startsWith('"') ? part.slice(1, -1).replaceAll('""', '"') : part.replaceAll('`', ''),
+  );
+  if (names.length === 3 && names[0] !== database) {
+    section.warn('sink-table', 'events name a schema and a table, so the first part of sink-table has no effect.');
+  }
+  return names;
+}
+
+function checkGroups(section: Section<'route'>, sink: string, pattern: TablePattern): void {
+  const groups = groupsIn(pattern.schema) + groupsIn(pattern.table);
+  for (const [reference, nth] of sink.matchAll(/\$(\d)/g)) {
+    if (pattern.database && groupsIn(pattern.database)) {
+      throw section.failure('source-table', `${pattern.text} has a group in its database part. Remove that part.`);
+    }
+    if (Number(nth) >= 1 && Number(nth) <= groups) continue;
+    throw section.failure(
+      'sink-table',
+      `sink-table uses ${reference}, but ${pattern.text} has no such group. Put ( ) around that part; they count from $1.`,
+    );
+  }
+}
+
+function groupsIn({ source }: NamePattern): number {
+  // The empty alternative always matches, and a match has a place for every group.
+  return (new RegExp(`${source}|`).exec('')?.length ?? 1) - 1;
+}

@@ -1,0 +1,77 @@
+import { Failure } from '../failure.js';
+import { checkFunctions } from '../transform/compile.js';
+import type { Expression, Selected } from '../transform/expression.js';
+import { parseExpression, parseProjection } from '../transform/parse.js';
+import { NO_LINE } from './file.js';
+import type { SectionName } from './keys.js';
+import type { Section, SectionKey } from './section.js';
+import type { Item } from './values.js';
+
+/** `file:line` of a key, for the errors that only the database can show. */
+export function placeOf<N extends SectionName>(section: Section<N>, key: SectionKey<N>): string {
+  const line = section.line(key);
+  return line === NO_LINE ? section.reading.file : `${section.reading.file}:${line}`;
+}
+
+/** A `filter` or a `when`, checked as far as it can be without its table. */
+export function readCondition<N extends SectionName>(section: Section<N>, key: SectionKey<N>): Expression | null {
+  return readSql(section, key, (text) => checked(parseExpression(text), key === 'when'));
+}
+
+export function readProjection(section: Section<'transform'>): Selected[] | null {
+  return readSql(section, 'projection', (text) => {
+    const items = parseProjection(text);
+    for (const item of items) if (item.kind === 'one') checked(item.expression, false);
+    return items;
+  });
+}
+
+/** A list of columns, each perhaps in quotes or backticks. */
+export function readColumnNames<N extends SectionName>(section: Section<N>, key: SectionKey<N>): string[] | null {
+  const items = section.values[key] as Item[] | undefined;
+  if (!items) return null;
+  if (!items.length) throw section.failure(key, `${key} is empty. Name some columns, or remove it.`);
+  const names = items.map(({ text, index }) => {
+    const [, quote, inner = ''] = /^(["`])(.+)\1$/s.exec(text) ?? [];
+    if (quote) return inner.replaceAll(quote + quote, quote);
+    if (!/[*(:=]|\sas\s/i.test(text)) return text;
+    throw section.failure(key, `${key} takes only names of columns. Compute or rename in a projection.`, index);
+  });
+  return [...new Set(names)];
+}
+
+function readSql<N extends SectionName, T>(
+  section: Section<N>,
+  key: SectionKey<N>,
+  parse: (sql: string) => T,
+): T | null {
+  const text = section.values[key] as string | undefined;
+  if (text === undefined) return null;
+  try {
+    return parse(text);
+  } catch (error) {
+    const isMistake = error instanceof Failure && error.kind === 'input';
+    throw isMistake ? section.failure(key, `in ${key}, ${error.message}`) : error;
+  }
+}
+
+function checked(expression: Expression, hasSides: boolean): Expression {
+  for (const { qualifier, name } of namesIn(expression)) {
+    const isSide = qualifier === 'before' || qualifier === 'after';
+    if (qualifier === null || (isSide && hasSides)) continue;
+    const problem = isSide
+      ? `only a subscription's when can name ${qualifier}.${name}. Write ${name} alone, or move the condition there.`
+      : `"${qualifier}." cannot stand before a column. Write ${hasSides ? `after.${name}, before.${name} or ` : ''}${name} alone.`;
+    throw new Failure('input', problem);
+  }
+  checkFunctions(expression);
+  return expression;
+}
+
+function namesIn(expression: Expression | null): Extract<Expression, { kind: 'name' }>[] {
+  if (!expression || expression.kind === 'literal') return [];
+  if (expression.kind === 'name') return [expression];
+  if (expression.kind === 'cast') return namesIn(expression.operand);
+  if (expression.kind !== 'case') return expression.operands.flatMap(namesIn);
+  return [expression.subject, ...expression.branches.flat(), expression.otherwise].flatMap(namesIn);
+}
