@@ -26,7 +26,7 @@ const SIGNS: Operator[] = [
   '#>>',
 ];
 const INSTEAD: Record<string, string> = { '==': 'Use =.', '&&': 'Use AND.', '<=>': 'Use IS NOT DISTINCT FROM.' };
-const SEE_DOCS = 'See docs/transforms.md for what is.';
+const SEE_DOCS = 'See docs/expressions.md for what is.';
 /** Flink's functions whose first argument is a bare unit, such as DAY. */
 const UNIT_FIRST = /^timestamp_?(add|diff)$/;
 

@@ -3,6 +3,7 @@ import { type PostgresOptions, startPostgres } from '../../lib/local/postgres.js
 import { pgwake } from '../support/command.js';
 import { pipelineFile } from '../support/pipeline-file.js';
 import { createDatabase, type TestDatabase } from '../support/postgres.js';
+import { startTrial } from '../support/trial.js';
 import { leftovers } from './workload.js';
 
 const PASSWORD = 'not-for-printing';
@@ -52,4 +53,19 @@ test('a server whose wal_level is not logical is refused in one line', async () 
 test('a misspelt column in a projection is refused in one line', async () => {
   const transform = [{ 'source-table': 'invoices', projection: 'id, tabel_name' }];
   await expectRefusal(await createDatabase(), {}, /pipeline\.yaml:\d+.*table_name/, { transform });
+});
+
+test('a column that has gone is a warning on a restart, and a refusal once the configuration changes', async () => {
+  const trial = await startTrial();
+  await trial.sql('create table t (id int primary key, note text)');
+  const settings = { tables: 'public.t', subscriptions: [{ name: 'all', tables: 'public.t', columns: 'id, note' }] };
+  await trial.start(settings);
+  await trial.settle();
+  await trial.stop();
+  await trial.sql('alter table t drop note');
+  await trial.start(settings);
+  await trial.settle();
+  expect(trial.logs.join()).toMatch(/warn: pipeline\.yaml:\d+: .*no column "note"/);
+  await trial.stop();
+  await expect(trial.start({ ...settings, pipeline: { 'batch.linger': '20ms' } })).rejects.toThrow(/no column "note"/);
 });
