@@ -1,6 +1,7 @@
 import {
   GetQueueAttributesCommand,
   type MessageAttributeValue,
+  SendMessageBatchCommand,
   SendMessageCommand,
   type SQSClient,
 } from '@aws-sdk/client-sqs';
@@ -9,16 +10,21 @@ import type { OutgoingMessage, Queue } from '../protocol/services.js';
 export function sqsQueue(client: SQSClient, url: string): Queue {
   return {
     // The SDK may retry freely: the deduplication id makes SQS drop the repeat.
-    async send({ body, group, deduplicationId, attributes }: OutgoingMessage): Promise<void> {
-      await client.send(
-        new SendMessageCommand({
-          QueueUrl: url,
-          MessageBody: body,
-          MessageGroupId: group,
-          MessageDeduplicationId: deduplicationId,
-          MessageAttributes: attributes && typed(attributes),
-        }),
-      );
+    async send(...messages: OutgoingMessage[]): Promise<void> {
+      const entries = messages.map(({ body, group, deduplicationId, attributes }) => ({
+        MessageBody: body,
+        MessageGroupId: group,
+        MessageDeduplicationId: deduplicationId,
+        MessageAttributes: attributes && typed(attributes),
+      }));
+      if (entries.length === 1 && entries[0]) {
+        await client.send(new SendMessageCommand({ QueueUrl: url, ...entries[0] }));
+        return;
+      }
+      const Entries = entries.map((entry, index) => ({ Id: String(index), ...entry }));
+      const { Failed = [] } = await client.send(new SendMessageBatchCommand({ QueueUrl: url, Entries }));
+      // The call itself succeeds, whatever became of its entries.
+      if (Failed[0]) throw new Error(`SQS refused ${Failed.length} of ${entries.length} messages (${Failed[0].Code}).`);
     },
   };
 }

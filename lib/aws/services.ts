@@ -1,6 +1,7 @@
 import { ChangeMessageVisibilityCommand } from '@aws-sdk/client-sqs';
 import { Failure } from '../failure.js';
 import type { Overflow, Queue, Store } from '../protocol/services.js';
+import type { Addresses } from '../protocol/terms.js';
 import type { Clients } from './clients.js';
 import { s3Overflow } from './overflow.js';
 import { queueDepth, sqsQueue } from './queue.js';
@@ -15,6 +16,9 @@ export interface Resources {
   walQueueUrl: string;
   /** By subscription name. */
   subscriptionQueueUrls: Record<string, string>;
+  deadLetterQueueUrls?: Record<string, string>;
+  /** Where the subscriber library keeps its state. */
+  subscriberTable?: string;
 }
 
 export interface Services {
@@ -23,6 +27,7 @@ export interface Services {
   walQueue: Queue;
   queueOf(subscription: string): Queue;
   depthOf(subscription: string): Promise<number>;
+  addressesOf(subscription: string): Addresses;
   /** Brings a received message of the WAL queue back after `seconds`, instead of the queue's visibility timeout. */
   retrySoon(receiptHandle: string, seconds: number): Promise<void>;
 }
@@ -42,6 +47,10 @@ export function connectServices(clients: Clients, resources: Resources): Service
       // During a deployment, the reader and the processor can briefly disagree about the subscriptions.
       const fix = 'If this outlasts a deployment, deploy again.';
       throw new Failure('transient', `Subscription "${subscription}" has no queue. ${fix}`);
+    },
+
+    addressesOf(subscription: string): Addresses {
+      return { state: resources.subscriberTable, deadLetters: resources.deadLetterQueueUrls?.[subscription] };
     },
 
     async depthOf(subscription: string): Promise<number> {

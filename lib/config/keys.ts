@@ -61,6 +61,7 @@ export const KEYS = {
     'ddl.capture': choice('auto', 'triggers', 'polling').default('auto'),
     'ddl.include-statement': flag.default(false),
     'ddl.log.table': text.default('audit.ddl_log'),
+    'json.handling': choice('string', 'embed').default('string'),
     'publication.all-tables': autoOrFlag.default('auto'),
     // Every event has all its metadata, so there is nothing to ask for.
     'metadata.list': list.optional(),
@@ -86,6 +87,12 @@ export const KEYS = {
     when: text.optional(),
     columns: list.optional(),
     start: choice('backfill', 'latest').optional(),
+    ordering: choice('total', 'table', 'key').default('total'),
+    shards: integer(1, 100).optional(),
+    format: choice('json', 'debezium-json').default('json'),
+    compression: choice('none', 'gzip').default('none'),
+    'on-failure': choice('block', 'dead-letter').default('block'),
+    'max-attempts': integer(1, 1000).optional(),
     function: matching(FUNCTION_ARN, 'an ARN such as arn:aws:lambda:us-east-1:123456789012:function:name').optional(),
     queue: matching(
       QUEUE_ARN,

@@ -68,6 +68,7 @@ export function parseConfig(text: string, file: string, options: LoadOptions = {
     behavior: behavior === 'try_evolve' ? 'evolve' : behavior,
     ddlCapture: source.values['ddl.capture'],
     includeStatement: source.values['ddl.include-statement'],
+    embedsJson: source.values['json.handling'] === 'embed',
     lingerMs: settings['batch.linger'],
     allTables: source.values['publication.all-tables'],
     transforms: readTransforms(top.child('transform'), database, reading),

@@ -54,6 +54,7 @@ export interface Pipeline {
   behavior: 'evolve' | 'lenient' | 'ignore' | 'exception';
   ddlCapture: 'auto' | 'triggers' | 'polling';
   includeStatement: boolean;
+  embedsJson: boolean;
   ddlLog: { schema: string; name: string };
   transforms: Transform[];
   routes: Route[];
@@ -95,6 +96,13 @@ export interface Subscription {
   /** `place` is its `file:line`. */
   when?: { expression: Expression; place: string };
   columns?: string[];
+  columnsPlace?: string;
+  /** Absent under `ordering: total`. */
+  sharding?: { by: 'table' | 'key'; count: number };
+  format?: 'debezium-json';
+  compression?: 'gzip';
+  /** Present under `on-failure: dead-letter`. */
+  maxAttempts?: number;
   /** Absent if it follows `scan.startup.mode`. */
   start?: 'backfill' | 'latest';
   /** The ARN of a Lambda function that the stack connects to the subscription's queue. */

@@ -1,4 +1,5 @@
 import { EVENT_FAMILIES, type EventType } from '../protocol/events.js';
+import { readDelivery } from './delivery.js';
 import { itemsOf, type Value } from './document.js';
 import { NO_LINE } from './file.js';
 import { MAX_QUEUE_NAME, resourceNames } from './names.js';
@@ -15,9 +16,6 @@ const EVENT_WORDS = new Map<string, readonly EventType[]>([
   ...ALL_EVENTS.map((type): [string, EventType[]] => [type, [type]]),
   ['all', ALL_EVENTS],
 ]);
-
-/** `columnsPlace` is the `file:line` of `columns`. */
-export type PlacedSubscription = Subscription & { columnsPlace?: string };
 
 type Owner = Pick<Pipeline, 'name' | 'database'>;
 
@@ -49,11 +47,7 @@ function asValue(data: unknown): Value {
   return { line, content: new Map(entries.map(([key, inner]) => [key, asValue(inner)])) };
 }
 
-function readSubscription(
-  section: Section<'subscription'>,
-  owner: Owner,
-  taken: Map<string, string>,
-): PlacedSubscription {
+function readSubscription(section: Section<'subscription'>, owner: Owner, taken: Map<string, string>): Subscription {
   claimName(section, owner, taken);
   const { name, start, function: lambda, queue } = section.values;
   const tables = section.values.tables ? readPatterns(section, 'tables', parseTablePattern, owner.database) : null;
@@ -69,7 +63,7 @@ function readSubscription(
   return {
     name,
     tables,
-    events: readEvents(section),
+    ...readDelivery(section, readEvents(section)),
     ...(expression && { when: { expression, place: placeOf(section, 'when') } }),
     ...(columns && { columns, columnsPlace: placeOf(section, 'columns') }),
     ...(start && { start }),

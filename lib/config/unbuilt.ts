@@ -12,14 +12,6 @@ export const UNBUILT: Record<SectionName, Record<string, string[]>> = {
   source: {
     'slot.on-loss': ['stop'],
     setup: ['auto'],
-    'json.handling': ['string'],
   },
-  subscription: {
-    ordering: ['total'],
-    shards: [],
-    format: ['json'],
-    compression: ['none'],
-    'on-failure': ['block'],
-    'max-attempts': [],
-  },
+  subscription: {},
 };

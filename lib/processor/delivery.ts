@@ -1,7 +1,10 @@
 import { createHash } from 'node:crypto';
-import { MAX_MESSAGE_BYTES } from '../protocol/envelope.js';
+import type { Subscription } from '../config/pipeline.js';
 import { toJson } from '../protocol/json.js';
 import type { OutgoingMessage, Overflow, Queue } from '../protocol/services.js';
+import { type Addresses, ENCODING_ATTRIBUTE, groupOf, TERMS_ATTRIBUTE, type Terms } from '../protocol/terms.js';
+import { type Body, bodiesOf } from './bodies.js';
+import type { Outbox, Tray } from './outbox.js';
 
 /** The batch whose events are being delivered. Times are in epoch milliseconds. */
 export interface Origin {
@@ -13,11 +16,9 @@ export interface Origin {
 
 export interface DeliveryPorts {
   queueOf(subscription: string): Queue;
+  addressesOf?(subscription: string): Addresses;
   overflow: Overflow;
 }
-
-const HEAD = '{"version":1,"events":[';
-const TAIL = ']}';
 
 /** The tag by which AWS's extended clients, in every language, know a pointer. */
 const POINTER_TAG = 'software.amazon.payloadoffloading.PayloadS3Pointer';
@@ -28,84 +29,74 @@ const POINTER_TAG = 'software.amazon.payloadoffloading.PayloadS3Pointer';
  */
 const SPAN_MS = 4 * 60_000;
 
-/** The events that one batch gives, as JSON text, in order for each subscription. */
-export class Outbox {
-  private readonly events = new Map<string, string[]>();
-  private count = 0;
+/** What one call to SQS takes, with room for the attributes. */
+const CALL = { messages: 10, bytes: 1024 * 1024 - 10 * 1024 };
 
-  add(subscription: string, json: string): void {
-    const events = this.events.get(subscription);
-    if (events) events.push(json);
-    else this.events.set(subscription, [json]);
-    this.count++;
-  }
-
-  /** How many events wait, over all subscriptions. */
-  get size(): number {
-    return this.count;
-  }
-
-  entries(): Iterable<[subscription: string, events: readonly string[]]> {
-    return this.events.entries();
-  }
-}
+type Sized = OutgoingMessage & { bytes: number };
 
 /** Sends every event. It throws only once no send is in flight, so a retry never races with this attempt. */
 export async function deliver(outbox: Outbox, origin: Origin, ports: DeliveryPorts): Promise<void> {
-  const outcomes = await Promise.allSettled(
-    Array.from(outbox.entries(), ([subscription, events]) => deliverInOrder(subscription, events, origin, ports)),
-  );
-  for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
+  await allEnded(outbox.trays.map((tray) => deliverTray(tray, origin, ports)));
 }
 
-async function deliverInOrder(
-  subscription: string,
-  events: readonly string[],
-  origin: Origin,
-  ports: DeliveryPorts,
-): Promise<void> {
-  const queue = ports.queueOf(subscription);
-  const group = subscription;
+async function allEnded<T>(tasks: Promise<T>[]): Promise<T[]> {
+  await Promise.allSettled(tasks);
+  return Promise.all(tasks);
+}
+
+/** A call can fail in part, so it holds at most one message of a group, and the next waits for it. */
+async function deliverTray({ subscription, groups }: Tray, origin: Origin, ports: DeliveryPorts): Promise<void> {
+  const { name, sharding, compression } = subscription;
+  const queue = ports.queueOf(name);
+  const terms = toJson(termsOf(subscription, ports));
   // SQS's clock stamps the first receipt, and may be ahead of ours.
   const span = Math.max(0, Math.floor((origin.now - origin.firstReceivedAt) / SPAN_MS));
-  let index = 0;
-  for (const { body, bytes } of cut(events)) {
-    const deduplicationId = digest(JSON.stringify([subscription, group, origin.run, origin.sequence, index++, span]));
-    const message = { body, group, deduplicationId };
-    await queue.send(bytes <= MAX_MESSAGE_BYTES ? message : await offload(subscription, message, ports.overflow));
+  const bodies = groups.map((events) => bodiesOf(events, compression === 'gzip'));
+
+  for (let index = 0; bodies.some(({ length }) => length > index); index++) {
+    const round = bodies.flatMap((own, shard) => {
+      const body = own[index];
+      const group = groupOf(name, sharding && shard);
+      const deduplicationId = digest(JSON.stringify([name, group, origin.run, origin.sequence, index, span]));
+      return body ? messageOf(body, { group, deduplicationId, terms, name }, ports.overflow) : [];
+    });
+    await allEnded(callsOf(await allEnded(round)).map((messages) => queue.send(...messages)));
   }
 }
 
-/** Fills each body in turn. One is over the limit only if it holds a single event. */
-function* cut(events: readonly string[]): Generator<{ body: string; bytes: number }> {
-  // Each event is counted with a comma, and the first has none.
-  const empty = HEAD.length + TAIL.length - 1;
-  let held: string[] = [];
-  let bytes = empty;
-  for (const event of events) {
-    const more = Buffer.byteLength(event) + 1;
-    if (held.length > 0 && bytes + more > MAX_MESSAGE_BYTES) {
-      yield { body: HEAD + held.join(',') + TAIL, bytes };
-      held = [];
-      bytes = empty;
+function termsOf({ name, maxAttempts }: Subscription, ports: DeliveryPorts): Terms {
+  const { state, deadLetters: url } = ports.addressesOf?.(name) ?? {};
+  return { subscription: name, state, deadLetters: url && maxAttempts ? { url, maxAttempts } : undefined };
+}
+
+function callsOf(messages: Sized[]): OutgoingMessage[][] {
+  const calls: OutgoingMessage[][] = [];
+  let room = 0;
+  for (const { bytes, ...message } of messages) {
+    if (bytes > room || calls.at(-1)?.length === CALL.messages) {
+      calls.push([]);
+      room = CALL.bytes;
     }
-    held.push(event);
-    bytes += more;
+    calls.at(-1)?.push(message);
+    room -= bytes;
   }
-  if (held.length > 0) yield { body: HEAD + held.join(',') + TAIL, bytes };
+  return calls;
 }
 
-async function offload(subscription: string, message: OutgoingMessage, overflow: Overflow): Promise<OutgoingMessage> {
-  const payload = Buffer.from(message.body);
+async function messageOf(
+  { text, bytes, form }: Body,
+  { name, terms, ...address }: Pick<OutgoingMessage, 'group' | 'deduplicationId'> & { name: string; terms: string },
+  overflow: Overflow,
+): Promise<Sized> {
+  const attributes = { [TERMS_ATTRIBUTE]: terms, ...(form === 'gzip' && { [ENCODING_ATTRIBUTE]: 'gzip' }) };
+  if (form !== 'too large') return { ...address, body: text, bytes, attributes };
+  const payload = Buffer.from(text);
   // An extended client deletes the object with its message, so a repeat that SQS lets through needs its own. The
   // content counts too, as a queue can outlive its pipeline, and a new one numbers its runs from the start.
-  const key = `events/${subscription}/${digest(message.deduplicationId, payload)}.json`;
+  const key = `events/${name}/${digest(address.deduplicationId, payload)}.json`;
   await overflow.put(key, payload);
-  return {
-    ...message,
-    body: toJson([POINTER_TAG, { s3BucketName: overflow.bucket, s3Key: key }]),
-    attributes: { ExtendedPayloadSize: payload.length },
-  };
+  const body = toJson([POINTER_TAG, { s3BucketName: overflow.bucket, s3Key: key }]);
+  return { ...address, body, bytes: body.length, attributes: { ...attributes, ExtendedPayloadSize: payload.length } };
 }
 
 function digest(...parts: (string | Uint8Array)[]): string {

@@ -14,10 +14,10 @@ import { Audiences } from './audience.js';
 import { type BackfillState, takeSignal, takeStep } from './backfill-records.js';
 import type { Catalog } from './catalog.js';
 import { CatalogFold } from './catalog-fold.js';
-import { Outbox } from './delivery.js';
 import { Halt } from './halt.js';
 import { History } from './history.js';
 import type { Jobs } from './jobs.js';
+import { Outbox } from './outbox.js';
 import type { RowContext } from './row-emitter.js';
 import { RowWriter } from './row-events.js';
 import { Scheduler } from './scheduler.js';
@@ -130,7 +130,7 @@ export class Fold {
 
   #tellerAt(transaction: Transaction, at: string, { outbox, history, warnings }: Folded): Teller {
     this.#state.scheduler.moveTo(transaction.at + at);
-    const context = { database: this.#pipeline.database, audiences: this.#audiences, outbox, history, warnings };
+    const context = { pipeline: this.#pipeline, audiences: this.#audiences, outbox, history, warnings };
     return new Teller(context, transaction, at);
   }
 
@@ -175,10 +175,10 @@ export class Fold {
     if (!header) throw new Error('a row names a relation that its batch lacks');
     const tables = await this.#state.catalog.tablesOf(header.oid);
     if (!tables.length) throw new Error(`the relation ${header.oid} has changes but was never described`);
-    const { database } = this.#pipeline;
+    const pipeline = this.#pipeline;
     const writers = tables.map(
       (table, nth) =>
-        new RowWriter(header, table, { database, nth, subscriptions: this.#audiences.among(table, table.audience) }),
+        new RowWriter(header, table, { pipeline, nth, subscriptions: this.#audiences.among(table, table.audience) }),
     );
     this.#writers.set(header.oid, { header, writers });
     return writers;

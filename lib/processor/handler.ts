@@ -1,14 +1,13 @@
 import middy, { type MiddyfiedHandler } from '@middy/core';
 import type { Context, SQSBatchResponse, SQSEvent } from 'aws-lambda';
-import type { Overflow, Queue, Store } from '../protocol/services.js';
+import type { Queue, Store } from '../protocol/services.js';
 import type { Telemetry } from '../telemetry.js';
+import type { DeliveryPorts } from './delivery.js';
 import { takeInOrder } from './invocation.js';
 import { Processor } from './processor.js';
 
-export interface ProcessorServices {
+export interface ProcessorServices extends DeliveryPorts {
   store: Store;
-  overflow: Overflow;
-  queueOf(subscription: string): Queue;
   /** Sets the visibility timeout of a message on the WAL queue. */
   retrySoon(receiptHandle: string, seconds: number): Promise<void>;
 }
@@ -25,6 +24,7 @@ export function processorHandler(
     store: services.store,
     overflow: services.overflow,
     queueOf: (subscription: string): Queue => services.queueOf(subscription),
+    addressesOf: (subscription: string) => services.addressesOf?.(subscription) ?? {},
     telemetry,
   });
   const flush = (): void => {

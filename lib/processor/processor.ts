@@ -3,7 +3,7 @@ import { Failure, messageOf } from '../failure.js';
 import type { Batch } from '../protocol/batch.js';
 import { openBatch } from '../protocol/envelope.js';
 import { START } from '../protocol/position.js';
-import type { Overflow, Queue, Revised, Store } from '../protocol/services.js';
+import type { Revised, Store } from '../protocol/services.js';
 import {
   type Checkpoint,
   KEYS,
@@ -17,14 +17,12 @@ import type { Telemetry } from '../telemetry.js';
 import { admit } from './admit.js';
 import { eachAtOnce } from './at-once.js';
 import { Catalog } from './catalog.js';
-import { deliver } from './delivery.js';
+import { type DeliveryPorts, deliver } from './delivery.js';
 import { Fold, type Folded } from './fold.js';
 import { Jobs } from './jobs.js';
 
-export interface ProcessorPorts {
+export interface ProcessorPorts extends DeliveryPorts {
   store: Store;
-  overflow: Overflow;
-  queueOf(subscription: string): Queue;
   telemetry: Telemetry;
   now?: () => number;
 }

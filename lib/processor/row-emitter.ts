@@ -1,9 +1,10 @@
 import { type Named, qualified } from '../catalog/description.js';
 import type { Table } from '../catalog/table.js';
-import type { Subscription } from '../config/pipeline.js';
+import type { Pipeline, Subscription } from '../config/pipeline.js';
 import type { Transaction, Tuple } from '../protocol/batch.js';
 import { quote } from '../protocol/json.js';
-import type { Outbox } from './delivery.js';
+import { rowEnvelope, type Subject } from './debezium.js';
+import type { Outbox } from './outbox.js';
 import { type Change, Outlet } from './outlet.js';
 import { type Field, objectOf, type RowLayout } from './row-layout.js';
 import type { Scheduler } from './scheduler.js';
@@ -25,7 +26,7 @@ export interface RowContext {
 
 /** Where a relation's rows come from, as `meta` says it. */
 export interface Provider {
-  database: string;
+  pipeline: Pipeline;
   source: Named;
   partition: string | null;
 }
@@ -40,6 +41,8 @@ interface Template {
 /** Writes one relation's row events, for each subscription that wants them. */
 export class RowEmitter {
   readonly #key: Field[];
+  readonly #name: string;
+  readonly #subject: Subject;
   readonly #templates: Record<Change['type'], Template>;
 
   constructor(table: Table, layout: RowLayout, provider: Provider, subscriptions: Subscription[]) {
@@ -48,9 +51,11 @@ export class RowEmitter {
     const template = (type: Change['type']): Template => ({
       outlets: outlets.filter(({ types }) => types.has(type)),
       head: `","type":"${type}","table":${quote(qualified(table))},"schema_version":${table.version},"key":`,
-      source: `,${sourceFields(provider.database, provider.source)},"row_kind":"${ROW_KINDS[type]}"${partition}`,
+      source: `,${sourceFields(provider.pipeline.database, provider.source)},"row_kind":"${ROW_KINDS[type]}"${partition}`,
     });
     this.#key = layout.key;
+    this.#name = qualified(table);
+    this.#subject = { pipeline: provider.pipeline, table };
     this.#templates = {
       read: template('read'),
       insert: template('insert'),
@@ -62,29 +67,41 @@ export class RowEmitter {
   /** Says whether every `when` could be decided. */
   emit(change: Change, context: RowContext): boolean {
     const template = this.#templates[change.type];
+    const key = this.#key.length && template.outlets.length ? objectOf(this.#key, change.keyed) : 'null';
     let isDecided = true;
     let fields: Field[] | undefined;
     let json = '';
     for (const outlet of template.outlets) {
-      const { name } = outlet.subscription;
-      if (context.only && !context.only.includes(name)) continue;
+      const { subscription } = outlet;
+      if (context.only && !context.only.includes(subscription.name)) continue;
       const picks = outlet.picks(change, context.transaction.time);
       if (picks === undefined) isDecided = false;
       if (!picks) continue;
-      if (fields !== outlet.fields) json = this.#write(change, template, outlet.fields, context);
+      const tray = context.outbox.of(subscription);
+      if (subscription.format) {
+        tray.add(rowEnvelope(change, outlet.fields, this.#subject, context.transaction), this.#name, key);
+        continue;
+      }
+      if (fields !== outlet.fields) json = write(change, key, template, outlet.fields, context);
       fields = outlet.fields;
-      context.outbox.add(name, json);
+      tray.add(json, this.#name, key);
     }
     return isDecided;
   }
+}
 
-  #write({ id, keyed, before, after }: Change, template: Template, fields: Field[], context: RowContext): string {
-    return (
-      `{"id":"${id}${template.head}${this.#key.length ? objectOf(this.#key, keyed) : 'null'}` +
-      `,"before":${before ? objectOf(fields, before) : 'null'},"after":${after ? objectOf(fields, after) : 'null'}` +
-      `${after?.includes(false) ? unchanged(fields, after) : ''}${context.time}${template.source}${context.commit}`
-    );
-  }
+function write(
+  { id, before, after }: Change,
+  key: string,
+  template: Template,
+  fields: Field[],
+  context: RowContext,
+): string {
+  return (
+    `{"id":"${id}${template.head}${key}` +
+    `,"before":${before ? objectOf(fields, before) : 'null'},"after":${after ? objectOf(fields, after) : 'null'}` +
+    `${after?.includes(false) ? unchanged(fields, after) : ''}${context.time}${template.source}${context.commit}`
+  );
 }
 
 function unchanged(fields: Field[], after: Tuple): string {

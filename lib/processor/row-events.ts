@@ -1,6 +1,6 @@
 import { qualified, sameName } from '../catalog/description.js';
 import type { Table } from '../catalog/table.js';
-import type { Subscription } from '../config/pipeline.js';
+import type { Pipeline, Subscription } from '../config/pipeline.js';
 import { completed, type RelationHeader, type RowRecord, type Tuple } from '../protocol/batch.js';
 import { eventId } from '../protocol/position.js';
 import type { Origin } from '../transform/metadata.js';
@@ -10,7 +10,7 @@ import { keyOf, layOut } from './row-layout.js';
 import { Shaper } from './shaper.js';
 
 export interface WriterSetting {
-  database: string;
+  pipeline: Pipeline;
   subscriptions: Subscription[];
   /** Which of the relation's tables this is. Each has two of a record's ids. */
   nth: number;
@@ -28,7 +28,7 @@ export class RowWriter {
   readonly #identity: number[];
   readonly #first: number;
 
-  constructor(header: RelationHeader, table: Table, { database, subscriptions, nth }: WriterSetting) {
+  constructor(header: RelationHeader, table: Table, { pipeline, subscriptions, nth }: WriterSetting) {
     const member = table.members.get(header.oid);
     const part = member && table.parts.find(({ source }) => sameName(source, member.source));
     if (!member || !part || !table.shape || !table.told) {
@@ -38,9 +38,14 @@ export class RowWriter {
     const isPartition = table.parts.length > 1 || !sameName(member, part.source);
     this.table = table;
     this.#header = header;
-    this.#provider = { database, source: part.source, partition: isPartition ? qualified(member) : null };
+    this.#provider = { pipeline, source: part.source, partition: isPartition ? qualified(member) : null };
     this.#shaper = part.rule && new Shaper(part, part.rule, header.columns, key);
-    const layout = layOut(this.#shaper ?? { columns: header.columns, key }, table.shape, table.told);
+    const layout = layOut(
+      this.#shaper ?? { columns: header.columns, key },
+      table.shape,
+      table.told,
+      pipeline.embedsJson,
+    );
     this.#emitter = new RowEmitter(table, layout, this.#provider, subscriptions);
     this.#key = layout.key.map(({ index }) => index);
     this.#identity = key.map((name) => header.columns.indexOf(name));
@@ -142,8 +147,8 @@ export class RowWriter {
   }
 
   #origin(rowKind: Origin['rowKind'], { transaction: { time, lsn, xid }, only }: RowContext): Origin {
-    const { database, source, partition } = this.#provider;
-    return { database, source, partition, opTs: only ? 0 : time, lsn, xid, rowKind };
+    const { pipeline, source, partition } = this.#provider;
+    return { database: pipeline.database, source, partition, opTs: only ? 0 : time, lsn, xid, rowKind };
   }
 
   #reread(position: string, row: Tuple, { scheduler }: RowContext): void {

@@ -26,7 +26,12 @@ export interface RowLayout {
 }
 
 /** `columns` and `key` are the relation's, after any transform. */
-export function layOut(header: Pick<RelationHeader, 'columns' | 'key'>, shape: Shape, told: ToldShape): RowLayout {
+export function layOut(
+  header: Pick<RelationHeader, 'columns' | 'key'>,
+  shape: Shape,
+  told: ToldShape,
+  embedsJson: boolean,
+): RowLayout {
   const actual = new Map(faithful(shape).columns.map((column) => [column.name, column]));
   const stray = header.columns.find((name) => !actual.has(name));
   if (stray !== undefined) throw new Error(`the column ${stray} was never described`);
@@ -36,7 +41,7 @@ export function layOut(header: Pick<RelationHeader, 'columns' | 'key'>, shape: S
     const json = quote(name);
     const origin = source === null ? undefined : actual.get(source);
     const index = origin ? (indexes.get(origin.name) ?? -1) : -1;
-    const encode = fittingEncoder(value, origin?.value ?? value);
+    const encode = fittingEncoder(value, origin?.value ?? value, embedsJson);
     return {
       column: { ...(origin ?? column), name },
       name: json,

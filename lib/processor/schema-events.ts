@@ -28,7 +28,7 @@ export function tellNews(news: News, command: string | undefined, teller: Teller
     for (const [index, { type, existing_value, ...own }] of changes.entries()) {
       const change = news.kind === 'changed' ? news.changes[index] : undefined;
       // As text, since a parsed -0 would be written as 0.
-      const raw = change?.type === 'add_column' ? `,"existing_value":${existingJson(change)}` : '';
+      const raw = change?.type === 'add_column' ? `,"existing_value":${existingJson(change, teller.embedsJson)}` : '';
       teller.tell({ type, table, version, audience, fields: { ...own, ...schema }, raw });
     }
   }
@@ -57,8 +57,11 @@ function spell(change: ColumnChange): Change {
   return { type: change.type, column: change.column, existing_value: JSON.parse(existingJson(change)) };
 }
 
-function existingJson({ existing }: Extract<ColumnChange, { type: 'add_column' }>): string {
-  return existing ? encoderFor(existing.value)(existing.text) : 'null';
+function existingJson(
+  { existing }: Extract<ColumnChange, { type: 'add_column' }>,
+  embedsJson: boolean = false,
+): string {
+  return existing ? encoderFor(existing.value, embedsJson)(existing.text) : 'null';
 }
 
 /** Whatever a subscription newly sees starts with `create_table`. */

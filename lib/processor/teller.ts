@@ -1,14 +1,16 @@
 import { type Named, qualified } from '../catalog/description.js';
 import type { Shape } from '../catalog/shape.js';
 import { sourceOf, type Table } from '../catalog/table.js';
+import type { Pipeline } from '../config/pipeline.js';
 import type { Transaction } from '../protocol/batch.js';
 import type { EventType } from '../protocol/events.js';
 import { quote, toJson } from '../protocol/json.js';
 import { eventId } from '../protocol/position.js';
 import type { Audiences } from './audience.js';
 import { cutNotice } from './cutting.js';
-import type { Outbox } from './delivery.js';
+import { truncateEnvelope } from './debezium.js';
 import type { Entry, History } from './history.js';
+import type { Outbox } from './outbox.js';
 
 /** An event that holds no row. */
 export interface Notice {
@@ -45,7 +47,7 @@ export function schemaField({ columns, key }: Shape): Record<string, unknown> {
 }
 
 interface TellerContext {
-  database: string;
+  pipeline: Pipeline;
   audiences: Audiences;
   outbox: Outbox;
   history: History;
@@ -65,6 +67,10 @@ export class Teller {
     this.#position = transaction.at + at;
   }
 
+  get embedsJson(): boolean {
+    return this.#context.pipeline.embedsJson;
+  }
+
   warn(message: string): void {
     this.#context.warnings.push(message);
   }
@@ -74,20 +80,22 @@ export class Teller {
   }
 
   tell(notice: Notice): void {
-    const { audiences, outbox } = this.#context;
+    const { pipeline, audiences, outbox } = this.#context;
+    const { table, audience } = notice;
     const id = eventId(this.#position, this.#count++);
-    let whole: string | undefined;
-    for (const { name, events, columns } of audiences.among(notice.table, notice.audience)) {
-      const own = columns ? cutNotice(notice, columns) : notice;
-      if (!own || !events.includes(own.type)) continue;
-      if (own === notice) whole ??= this.#write(id, notice);
-      outbox.add(name, (own === notice && whole) || this.#write(id, own));
+    for (const subscription of audiences.among(table, audience)) {
+      const own = subscription.columns ? cutNotice(notice, subscription.columns) : notice;
+      if (!own || !subscription.events.includes(own.type)) continue;
+      const json = subscription.format
+        ? truncateEnvelope(id, { pipeline, table }, this.#transaction)
+        : this.#write(id, own);
+      outbox.of(subscription).addNotice(json, qualified(table), own.type);
     }
   }
 
   #write(id: string, { type, table, version, fields, raw = '' }: Notice): string {
     const head = toJson({ id, type, table: qualified(table), schema_version: version, ...fields }).slice(0, -1);
-    const source = sourceFields(this.#context.database, sourceOf(table));
+    const source = sourceFields(this.#context.pipeline.database, sourceOf(table));
     return `${head}${raw},"meta":{"op_ts":${this.#transaction.time},${source},"row_kind":null${commitFields(this.#transaction)}`;
   }
 }

@@ -22,3 +22,8 @@ export function quote(text: string): string {
 export function toJson(value: unknown): string {
   return (JSON.stringify(value) ?? 'null').replace(REFUSED, escapeRun);
 }
+
+/** JSON text as it is, but fit for a message and on one line. Line ends can only be between its tokens. */
+export function splice(json: string): string {
+  return json.replace(/[\n\r]/g, ' ').replace(REFUSED, escapeRun);
+}

@@ -30,7 +30,8 @@ export interface OutgoingMessage {
 
 /** A FIFO queue. */
 export interface Queue {
-  send(message: OutgoingMessage): Promise<void>;
+  /** Up to ten, of different groups, and 1 MiB in all. If it rejects, any of them may have been sent. */
+  send(...messages: OutgoingMessage[]): Promise<void>;
 }
 
 /** The S3 bucket for what is too large for a message. */

@@ -1,12 +1,13 @@
 import type pg from 'pg';
 import { scopeOf } from '../catalog/scope.js';
+import { regrouping } from '../config/delivery.js';
 import { Failure } from '../failure.js';
 import type { Database } from '../postgres/database.js';
 import { install, isRegistered } from '../postgres/install.js';
 import { preflight } from '../postgres/preflight.js';
 import { ensurePublications, readPublications } from '../postgres/publications.js';
 import { survey } from '../postgres/survey.js';
-import { configHash, readCheckpoint, readReaderRecord } from '../protocol/state.js';
+import { configHash, readCheckpoint, readPipeline, readReaderRecord } from '../protocol/state.js';
 import { checkNames } from './naming.js';
 import { pause } from './nap.js';
 import type { ReaderOptions } from './ports.js';
@@ -68,7 +69,11 @@ export async function prepare(
   const ofNames = await checkNames(client, pipeline, relations);
   const ofTransforms = await checkTransforms(client, pipeline, relations, major);
   // Under a configuration that has run, it is the table that changed, and the stream may not have got that far.
-  const isProven = record && (await readCheckpoint(store))?.value.config === configHash(pipeline);
+  const running = (await readCheckpoint(store))?.value.config;
+  const isProven = record && running === configHash(pipeline);
+  const regrouped =
+    running && !isProven && regrouping((await readPipeline(store, running)).subscriptions, pipeline.subscriptions);
+  if (regrouped) throw new Failure('input', regrouped);
   const mistake = [...(record ? [] : ofNames), ...(isProven ? [] : ofTransforms)].find(({ serious }) => serious);
   if (mistake) throw new Failure('input', mistake.message);
   for (const { message } of [...ofNames, ...ofTransforms]) warn(message);

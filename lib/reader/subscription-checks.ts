@@ -2,7 +2,6 @@ import { type Named, qualified } from '../catalog/description.js';
 import { type Column, mergeShapes } from '../catalog/shape.js';
 import { tableMatcher } from '../config/patterns.js';
 import type { Pipeline, Subscription } from '../config/pipeline.js';
-import type { PlacedSubscription } from '../config/subscriptions.js';
 import type { Leaf, LiveTable } from '../postgres/live-shapes.js';
 import { EVENT_FAMILIES } from '../protocol/events.js';
 import { noSuchColumn, type View } from '../transform/view.js';
@@ -57,7 +56,7 @@ function checkWhen(pipeline: Pipeline, { when, events, tables }: Subscription, s
   }
 }
 
-function checkColumns({ file }: Pipeline, subscription: PlacedSubscription, sinks: Sink[]): Finding[] {
+function checkColumns({ file }: Pipeline, subscription: Subscription, sinks: Sink[]): Finding[] {
   if (!sinks.length || sinks.some(({ columns }) => !columns)) return [];
   const known = new Set(sinks.flatMap(({ columns }) => columns ?? []).map(({ name }) => name));
   const start = `${subscription.columnsPlace ?? file}: in the tables of subscription ${subscription.name}`;

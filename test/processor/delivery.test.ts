@@ -1,20 +1,34 @@
+import { randomBytes } from 'node:crypto';
 import { setImmediate as turn } from 'node:timers/promises';
+import { gunzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { deliver, type Origin, Outbox } from '../../lib/processor/delivery.js';
+import type { Subscription } from '../../lib/config/pipeline.js';
+import { deliver, type Origin } from '../../lib/processor/delivery.js';
+import { Outbox } from '../../lib/processor/outbox.js';
 import type { OutgoingMessage } from '../../lib/protocol/services.js';
 import { MemoryOverflow } from '../support/memory-overflow.js';
 import { seed } from '../support/seed.js';
 
-const LIMIT = 256 * 1024;
+const LIMIT = 255 * 1024;
 const WRAPPING = '{"version":1,"events":[]}'.length;
 const ORIGIN: Origin = { run: 3, sequence: 7, firstReceivedAt: 1_000_000, now: 1_000_000 };
 
 const eventOf = (bytes: number) => `"${'x'.repeat(bytes - 2)}"`;
 
-function outboxOf(events: Record<string, string[]>): Outbox {
+const subscription = (name: string, more: Partial<Subscription> = {}): Subscription => ({
+  name,
+  tables: null,
+  events: [],
+  ...more,
+});
+
+function outboxOf(events: Record<string, string[]>, more: Partial<Subscription> = {}): Outbox {
   const outbox = new Outbox();
-  for (const [subscription, all] of Object.entries(events)) for (const json of all) outbox.add(subscription, json);
+  for (const [name, all] of Object.entries(events)) {
+    const tray = outbox.of(subscription(name, more));
+    for (const json of all) tray.add(json, 'public.t', json);
+  }
   return outbox;
 }
 
@@ -38,11 +52,11 @@ test('an outbox counts the events of all subscriptions, and an empty one sends n
 test('a body is filled to the last byte and no further', async () => {
   const room = LIMIT - WRAPPING;
   const sizes = async (...events: string[]) =>
-    (await sent({ a: events })).map(({ body, attributes }) => attributes ?? body.length);
+    (await sent({ a: events })).map(({ body, attributes }) => attributes?.ExtendedPayloadSize ?? body.length);
   expect(await sizes(eventOf(room - 2), '1')).toEqual([LIMIT]);
   expect(await sizes(eventOf(room - 1), '1')).toEqual([LIMIT - 1, WRAPPING + 1]);
   expect(await sizes(eventOf(room))).toEqual([LIMIT]);
-  expect(await sizes(eventOf(room + 1))).toEqual([{ ExtendedPayloadSize: LIMIT + 1 }]);
+  expect(await sizes(eventOf(room + 1))).toEqual([LIMIT + 1]);
 });
 
 test('events of any size arrive once and in order, within the limit in bytes, and alike on a retry', async () => {
@@ -54,9 +68,9 @@ test('events of any size arrive once and in order, within the limit in bytes, an
       const messages = await sent(events, {}, overflow);
       const received = messages.flatMap(({ body, attributes }) => {
         expect(Buffer.byteLength(body)).toBeLessThanOrEqual(LIMIT);
-        if (!attributes) return JSON.parse(body).events;
+        if (!attributes?.ExtendedPayloadSize) return JSON.parse(body).events;
         const payload = Buffer.from(overflow.objects.get(JSON.parse(body)[1].s3Key) ?? []);
-        expect(attributes).toEqual({ ExtendedPayloadSize: payload.length });
+        expect(attributes).toMatchObject({ ExtendedPayloadSize: payload.length });
         const { events: alone } = JSON.parse(payload.toString());
         expect(alone).toHaveLength(1);
         return alone;
@@ -114,4 +128,61 @@ test('no pointer is sent to an object that could not be stored', async () => {
   const queueOf = () => ({ send: async (message: OutgoingMessage) => void messages.push(message) });
   await expect(deliver(outboxOf({ a: [eventOf(LIMIT), '1'] }), ORIGIN, { queueOf, overflow })).rejects.toThrow('S3');
   expect(messages).toEqual([]);
+});
+
+async function calls(outbox: Outbox) {
+  const made: OutgoingMessage[][] = [];
+  const send = async (...messages: OutgoingMessage[]) => void made.push(messages);
+  const addressesOf = () => ({ state: 'state-table', deadLetters: 'https://example.test/dead.fifo' });
+  await deliver(outbox, ORIGIN, { queueOf: () => ({ send }), overflow: new MemoryOverflow(), addressesOf });
+  return made;
+}
+
+test('shards share calls, each within the limits of SQS and with at most one message of a group', async () => {
+  const events = Array.from({ length: 3000 }, (_, n) => `"${n} ${'x'.repeat(3000)}"`);
+  const made = await calls(outboxOf({ a: events }, { sharding: { by: 'key', count: 16 } }));
+  const groups = new Map<string, number[]>();
+  for (const call of made) {
+    expect(new Set(call.map(({ group }) => group)).size).toBe(Math.min(call.length, 10));
+    expect(call.reduce((sum, { body }) => sum + body.length, 0)).toBeLessThan(1024 * 1024);
+    for (const { group, body } of call) {
+      groups.set(group, [
+        ...(groups.get(group) ?? []),
+        ...JSON.parse(body).events.map((text: string) => Number.parseInt(text, 10)),
+      ]);
+    }
+  }
+  expect([groups.size, [...groups.values()].flat().length]).toEqual([16, 3000]);
+  for (const numbers of groups.values()) expect(numbers).toEqual(numbers.toSorted((a, b) => a - b));
+});
+
+test('a key keeps its shard from one release to the next', async () => {
+  const keys = ['{"id":1}', '{"id":2}', '{"id":"é"}'];
+  const made = await calls(outboxOf({ a: keys }, { sharding: { by: 'key', count: 16 }, maxAttempts: 3 }));
+  await expect(`${JSON.stringify(made, null, 2)}\n`).toMatchFileSnapshot('../fixtures/sharded-messages-v1.json');
+});
+
+test('under table order only a rename goes to every shard, and under key order every notice does', () => {
+  const reached = (by: 'table' | 'key', type: string) => {
+    const tray = new Outbox().of(subscription('a', { sharding: { by, count: 3 } }));
+    tray.addNotice('{"id":"1"}', 'public.t', type);
+    return tray.groups.flat().map((json) => JSON.parse(json).shard?.index);
+  };
+  expect([reached('table', 'truncate'), reached('table', 'rename_table'), reached('key', 'truncate')]).toEqual([
+    [undefined],
+    [0, 1, 2],
+    [0, 1, 2],
+  ]);
+});
+
+test('compressed bodies fit a message however badly they compress, and what cannot goes to S3 as it is', async () => {
+  const noise = (bytes: number) => `"${randomBytes(bytes).toString('base64')}"`;
+  const events = [eventOf(1_000_000), ...Array.from({ length: 40 }, () => noise(20_000)), noise(300_000)];
+  const messages = (await calls(outboxOf({ a: events }, { compression: 'gzip' }))).flat();
+  expect(messages.pop()?.attributes).toEqual({ pgwake: expect.any(String), ExtendedPayloadSize: 400_027 });
+  const received = messages.flatMap(({ body, attributes }) => {
+    expect([body.length <= LIMIT, attributes?.['Content-Encoding']]).toEqual([true, 'gzip']);
+    return JSON.parse(gunzipSync(Buffer.from(body, 'base64')).toString()).events;
+  });
+  expect(received).toEqual(events.slice(0, -1).map((json) => JSON.parse(json)));
 });

@@ -1,0 +1,25 @@
+/**
+ * What the subscriber library needs besides a message's events. It travels with each message, as JSON in this
+ * attribute, so a handler needs no settings of its own, wherever it runs and however many subscriptions it has.
+ */
+export const TERMS_ATTRIBUTE = 'pgwake';
+export const ENCODING_ATTRIBUTE = 'Content-Encoding';
+
+export interface Terms {
+  subscription: string;
+  /** The DynamoDB table that keeps each group's last id, under keys that begin `subscriber/<subscription>/`. */
+  state?: string;
+  /** Under `on-failure: dead-letter`. The URL is that of a FIFO queue. */
+  deadLetters?: { url: string; maxAttempts: number };
+}
+
+/** Those of the terms that the stack decides, as far as it has made them. */
+export interface Addresses {
+  state?: string | undefined;
+  deadLetters?: string | undefined;
+}
+
+/** A subscription with one message group has no `shard`. */
+export function groupOf(subscription: string, shard?: number): string {
+  return shard === undefined ? subscription : `${subscription}.${shard}`;
+}
