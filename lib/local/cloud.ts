@@ -30,7 +30,8 @@ export async function openCloud(pipeline: Pipeline, endpoint?: string): Promise<
 
   try {
     const names = pipeline.subscriptions.map(({ name }) => name);
-    const resources = await provision(clients, pipeline.name, names);
+    const withDeadLetters = pipeline.subscriptions.filter(({ maxAttempts }) => maxAttempts).map(({ name }) => name);
+    const resources = await provision(clients, pipeline.name, names, withDeadLetters);
     const queueUrl = (subscription: string): string => {
       const url = resources.subscriptionQueueUrls[subscription];
       if (url === undefined) throw new Error(`The subscription ${subscription} has no queue.`);

@@ -1,10 +1,11 @@
+import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CreateTableCommand, DescribeTableCommand } from '@aws-sdk/client-dynamodb';
 import { CreateBucketCommand, HeadBucketCommand } from '@aws-sdk/client-s3';
 import { CreateQueueCommand, GetQueueUrlCommand } from '@aws-sdk/client-sqs';
 import { unless } from '../aws/errors.js';
 import type { Clients, Resources } from '../aws/services.js';
-import { resourceNames } from '../config/names.js';
+import { MAX_QUEUE_NAME, resourceNames } from '../config/names.js';
 import { Failure, messageOf } from '../failure.js';
 
 /** `find` and `create` give what `Resources` calls it by: a queue's URL, or else the name. */
@@ -15,13 +16,24 @@ interface Resource {
 }
 
 /** Finds the pipeline's queues, table and bucket, and creates those that are missing. */
-export function provision(clients: Clients, pipelineName: string, subscriptionNames: string[]): Promise<Resources> {
-  return gather(clients, pipelineName, subscriptionNames, async (each) => (await each.find()) ?? each.create());
+export function provision(
+  clients: Clients,
+  pipelineName: string,
+  subscriptionNames: string[],
+  withDeadLetters: string[] = [],
+): Promise<Resources> {
+  return gather(
+    clients,
+    pipelineName,
+    subscriptionNames,
+    withDeadLetters,
+    async (each) => (await each.find()) ?? each.create(),
+  );
 }
 
 /** Finds the pipeline's queues, table and bucket, and creates nothing. */
 export function findResources(clients: Clients, pipelineName: string, subscriptionNames: string[]): Promise<Resources> {
-  return gather(clients, pipelineName, subscriptionNames, (each) => each.find());
+  return gather(clients, pipelineName, subscriptionNames, [], (each) => each.find());
 }
 
 /** The URL of a queue, if there is one of that name. */
@@ -29,10 +41,18 @@ export function findQueue(clients: Clients, name: string): Promise<string | unde
   return queue(clients, name).find();
 }
 
+/** The digest keeps it apart from the queue of a subscription called `<name>-dead`, and from others cut to fit. */
+export function deadLetterQueueName(pipelineName: string, subscription: string): string {
+  const digest = createHash('sha256').update(`${pipelineName}/${subscription}`).digest('hex');
+  const ending = `-dead-${digest.slice(0, 8)}.fifo`;
+  return `${pipelineName}-${subscription}`.slice(0, MAX_QUEUE_NAME - ending.length) + ending;
+}
+
 async function gather(
   clients: Clients,
   pipelineName: string,
   subscriptionNames: string[],
+  withDeadLetters: string[],
   obtain: (resource: Resource) => Promise<string | undefined>,
 ): Promise<Resources> {
   const place = clients.endpoint ?? 'AWS';
@@ -55,9 +75,14 @@ async function gather(
     table: await need(table(clients, names.table)),
     bucket: await need(bucket(clients, names.bucket)),
     subscriptionQueueUrls: {},
+    subscriberTable: names.table,
   };
   for (const name of subscriptionNames) {
     resources.subscriptionQueueUrls[name] = await need(queue(clients, names.subscriptionQueue(name)));
+  }
+  for (const name of withDeadLetters) {
+    resources.deadLetterQueueUrls ??= {};
+    resources.deadLetterQueueUrls[name] = await need(queue(clients, deadLetterQueueName(pipelineName, name)));
   }
   return resources;
 }

@@ -14,6 +14,15 @@ test('provisioning again creates only what is new', async () => {
   expect(await findResources(cloud.clients, 'shop', ['all', 'audit'])).toEqual(resources);
 });
 
+test('dead-letter queues clash with no other queue, even when their names are cut to fit', async () => {
+  const { clients } = await startCloud();
+  const names = ['all', 'all-dead', `${'x'.repeat(69)}a`, `${'x'.repeat(69)}b`];
+  const { subscriptionQueueUrls, deadLetterQueueUrls } = await provision(clients, 'shop', names, names);
+  const urls = [subscriptionQueueUrls, deadLetterQueueUrls ?? {}].flatMap(Object.values);
+  expect(new Set(urls).size).toBe(8);
+  for (const url of urls) expect(url).toMatch(/\/[\w-]{1,75}\.fifo$/);
+});
+
 test.each(['CreateQueue', 'CreateTable', 'S3.PUT'])('provisioning survives a lost reply to %s', async (operation) => {
   const cloud = await startCloud();
   cloud.fault = failOnce(operation, 'lose-reply');
