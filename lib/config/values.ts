@@ -9,6 +9,9 @@ export interface Item {
   index: number;
 }
 
+/** JSON Schema for the usual spelling of the values that are parsed from text, so that editors can offer it. */
+export const HINTS: WeakMap<object, object> = new WeakMap();
+
 export const verbatim = z.string({ error: 'must be one value. If it starts with [ or {, put it in single quotes' });
 
 export const text = verbatim.trim().min(1, 'is empty. Give it a value or remove it');
@@ -33,23 +36,33 @@ export function matching(form: RegExp, description: string): z.ZodType<string> {
 }
 
 export function choice<const T extends string>(...choices: T[]): z.ZodType<T> {
-  return parsed(`one of ${choices.join(', ')}`, (value) => choices.find((known) => fold(known) === fold(value)));
+  return parsed(`one of ${choices.join(', ')}`, { enum: choices }, (value) =>
+    choices.find((known) => fold(known) === fold(value)),
+  );
 }
 
 export function integer(least: number, most: number): z.ZodType<number> {
-  return parsed(`a whole number from ${least} to ${most}`, (value) => {
-    const number = /^\+?\d+(_\d+)*(\.0+)?$/.test(value) ? Number(value.replaceAll('_', '')) : Number.NaN;
-    return number >= least && number <= most ? number : undefined;
-  });
+  return parsed(
+    `a whole number from ${least} to ${most}`,
+    { type: 'integer', minimum: least, maximum: most },
+    (value) => {
+      const number = /^\+?\d+(_\d+)*(\.0+)?$/.test(value) ? Number(value.replaceAll('_', '')) : Number.NaN;
+      return number >= least && number <= most ? number : undefined;
+    },
+  );
 }
 
-export const autoOrFlag: z.ZodType<'auto' | boolean> = parsed('auto, true or false', (value) => {
-  const word = fold(value);
-  if (word === 'auto') return word;
-  return word === 'true' || word === 'false' ? word === 'true' : undefined;
-});
+export const autoOrFlag: z.ZodType<'auto' | boolean> = parsed(
+  'auto, true or false',
+  { enum: ['auto', true, false] },
+  (value) => {
+    const word = fold(value);
+    if (word === 'auto') return word;
+    return word === 'true' || word === 'false' ? word === 'true' : undefined;
+  },
+);
 
-export const flag: z.ZodType<boolean> = parsed('true or false', (value) => {
+export const flag: z.ZodType<boolean> = parsed('true or false', { type: 'boolean' }, (value) => {
   const word = fold(value);
   return word === 'true' || word === 'false' ? word === 'true' : undefined;
 });
@@ -62,12 +75,16 @@ const UNITS: [RegExp, number][] = [
 
 /** In milliseconds. A bare number is refused, but for 0: it could mean seconds as well. */
 export function duration(mostSeconds: number): z.ZodType<number> {
-  return parsed(`a duration with a unit, such as 200ms or 1.5s, of at most ${mostSeconds}s`, (value) => {
-    if (value === '0') return 0;
-    const [, amount, unit = ''] = /^(\d+(?:\.\d+)?|\.\d+)\s*([a-z]+)$/.exec(value.toLowerCase()) ?? [];
-    const ms = Number(amount) * (UNITS.find(([names]) => names.test(unit))?.[1] ?? Number.NaN);
-    return ms <= mostSeconds * 1000 ? Math.round(ms) : undefined;
-  });
+  return parsed(
+    `a duration with a unit, such as 200ms or 1.5s, of at most ${mostSeconds}s`,
+    { type: ['string', 'integer'] },
+    (value) => {
+      if (value === '0') return 0;
+      const [, amount, unit = ''] = /^(\d+(?:\.\d+)?|\.\d+)\s*([a-z]+)$/.exec(value.toLowerCase()) ?? [];
+      const ms = Number(amount) * (UNITS.find(([names]) => names.test(unit))?.[1] ?? Number.NaN);
+      return ms <= mostSeconds * 1000 ? Math.round(ms) : undefined;
+    },
+  );
 }
 
 /** The form in which keywords are compared: letter case, `-` against `_`, and YAML 1.1's booleans make no difference. */
@@ -77,11 +94,13 @@ export function fold(word: string): string {
   return folded === 'no' || folded === 'off' ? 'false' : folded;
 }
 
-function parsed<T>(description: string, parse: (value: string) => T | undefined): z.ZodType<T> {
-  return text.transform((value, context): T => {
+function parsed<T>(description: string, hint: object, parse: (value: string) => T | undefined): z.ZodType<T> {
+  const type = text.transform((value, context): T => {
     const result = parse(value);
     if (result !== undefined) return result;
     context.addIssue({ code: 'custom', message: `must be ${description}` });
     return z.NEVER;
   });
+  HINTS.set(type, hint);
+  return type;
 }

@@ -3,6 +3,7 @@ import { consumerHandler } from '../../lib/local/consumer.js';
 import { pollQueue } from '../../lib/local/event-source.js';
 import type { ChangeEvent } from '../../lib/protocol/events.js';
 import type { Log } from '../../lib/telemetry.js';
+import { checkMessage } from './event-schema.js';
 
 /** A subscriber that keeps all that it is sent, repeats included. */
 export class Inbox {
@@ -18,7 +19,9 @@ export class Inbox {
     this.#cloud = cloud;
     this.#queueUrl = cloud.queueUrl(subscription);
     const consume = async (body: string): Promise<void> => {
-      for (const event of JSON.parse(body).events) if (keeps(event)) this.events.push(event);
+      const message = JSON.parse(body);
+      checkMessage(message);
+      for (const event of message.events) if (keeps(event)) this.events.push(event);
     };
     const handle = consumerHandler(consume, cloud.services.overflow, log);
     this.#polling = pollQueue({

@@ -1,0 +1,84 @@
+import { z } from 'zod';
+import type { EventType } from '../../lib/protocol/events.js';
+
+const row = z.record(z.string(), z.unknown()).meta({ id: 'row', description: 'Values by column name.' });
+const bound = z.string().nullable().describe("An SQL predicate for the partition's rows, or null where there is none.");
+
+const meta = z
+  .object({
+    op_ts: z.int().describe("The commit's time in epoch milliseconds, and 0 for a snapshot row."),
+    database_name: z.string(),
+    schema_name: z.string(),
+    table_name: z.string(),
+    row_kind: z.enum(['+I', '+U', '-D']).nullable(),
+    partition_name: z.string().optional(),
+    lsn: z.string(),
+    tx_id: z.int(),
+  })
+  .meta({ id: 'meta', description: 'Where and when the event came about. It names the source table.' });
+
+const schema = z
+  .object({
+    columns: z.array(
+      z.object({ name: z.string(), type: z.string(), nullable: z.boolean(), default: z.string().nullable() }),
+    ),
+    primary_key: z.array(z.string()),
+  })
+  .meta({ id: 'schema', description: 'The table as the change left it.' });
+
+const shard = z
+  .object({ index: z.int(), count: z.int() })
+  .meta({ id: 'shard', description: 'On an event that went to every shard.' });
+
+const told = { key: row.nullable(), unchanged: z.array(z.string()).optional() };
+const statement = z.string().optional();
+const changed = { schema, statement };
+const column = { ...changed, column: z.string() };
+const partition = { partition: z.string(), bound };
+const backfill = { reason: z.string(), partition: z.string().optional(), bound: bound.optional() };
+
+const FIELDS: Record<EventType, z.ZodRawShape> = {
+  read: { ...told, before: z.null(), after: row },
+  insert: { ...told, before: z.null(), after: row },
+  update: { ...told, before: row.nullable(), after: row },
+  delete: { ...told, before: row.nullable(), after: z.null() },
+  truncate: {},
+  create_table: changed,
+  drop_table: { statement },
+  rename_table: { ...changed, to: z.string() },
+  add_column: { ...column, existing_value: z.unknown() },
+  drop_column: column,
+  rename_column: { ...column, to: z.string() },
+  alter_column_type: { ...column, from: z.string(), to: z.string() },
+  alter_column_nullability: { ...column, nullable: z.boolean() },
+  alter_column_default: { ...column, default: z.string().nullable() },
+  alter_primary_key: { ...changed, primary_key: z.array(z.string()) },
+  attach_partition: partition,
+  detach_partition: partition,
+  drop_partition: partition,
+  truncate_partition: partition,
+  backfill_begin: backfill,
+  backfill_end: { ...backfill, rows: z.int() },
+  gap: {},
+};
+
+/** Later releases may add fields, so it forbids none. */
+export function eventsSchema(): object {
+  const common = { id: z.string(), table: z.string(), schema_version: z.int(), meta, shard: shard.optional() };
+  const events = Object.entries(FIELDS).map(([type, fields]) =>
+    z.object({ type: z.literal(type), ...common, ...fields }).meta({ id: type }),
+  );
+  const message = z.object({ version: z.literal(1), events: z.array(z.union(events).meta({ id: 'event' })) }).meta({
+    title: 'pgwake events',
+    description: "The body of a message on a subscription's queue, under format: json.",
+  });
+  return z.toJSONSchema(message, {
+    target: 'draft-7',
+    io: 'input',
+    override({ jsonSchema }): void {
+      // The bounds of a safe integer, on every one.
+      delete jsonSchema.minimum;
+      delete jsonSchema.maximum;
+    },
+  });
+}
