@@ -49,10 +49,20 @@ interface Told<Type extends string> {
   shard?: { index: number; count: number };
 }
 
-interface RowChange<Type extends string, Kind extends RowKind, Before, After> extends Told<Type> {
+/** Row types by table name, as `pgwake schema --typescript` prints them. This one stands for any. */
+export type AnyTables = Record<string, Row>;
+
+type Some<R> = string extends keyof R ? R : Partial<R>;
+type Small<R> = { [Name in keyof R as R[Name] extends number | boolean | null ? Name : never]: R[Name] };
+/** An update may leave out any column whose values can be large. */
+type Sent<R> = string extends keyof R ? R : Partial<R> & Small<R>;
+
+interface RowChange<Type extends string, Kind extends RowKind, Table extends string, R, Before, After>
+  extends Told<Type> {
+  table: Table;
   meta: Meta & { row_kind: Kind };
   /** The replica identity index's columns, else the primary key's, else null. */
-  key: Row | null;
+  key: Some<R> | null;
   /** The whole old row under REPLICA IDENTITY FULL, else null. */
   before: Before;
   after: After;
@@ -60,12 +70,18 @@ interface RowChange<Type extends string, Kind extends RowKind, Before, After> ex
   unchanged?: string[];
 }
 
-export type ReadEvent = RowChange<'read', '+I', null, Row>;
-export type InsertEvent = RowChange<'insert', '+I', null, Row>;
-export type UpdateEvent = RowChange<'update', '+U', Row | null, Row>;
-export type DeleteEvent = RowChange<'delete', '-D', Row | null, null>;
+export type ReadEvent<R = Row, T extends string = string> = RowChange<'read', '+I', T, R, null, R>;
+export type InsertEvent<R = Row, T extends string = string> = RowChange<'insert', '+I', T, R, null, R>;
+export type UpdateEvent<R = Row, T extends string = string> = RowChange<'update', '+U', T, R, R | null, Sent<R>>;
+export type DeleteEvent<R = Row, T extends string = string> = RowChange<'delete', '-D', T, R, R | null, null>;
 export type TruncateEvent = Told<'truncate'>;
-export type RowEvent = ReadEvent | InsertEvent | UpdateEvent | DeleteEvent;
+export type RowEvent<Tables = AnyTables> = {
+  [T in keyof Tables & string]:
+    | ReadEvent<Tables[T], T>
+    | InsertEvent<Tables[T], T>
+    | UpdateEvent<Tables[T], T>
+    | DeleteEvent<Tables[T], T>;
+}[keyof Tables & string];
 
 interface SchemaChange<Type extends string> extends Told<Type> {
   /** The table as the change left it. */
@@ -128,7 +144,8 @@ export type BackfillEndEvent = BackfillMark<'backfill_end'> & { rows: number };
 export type GapEvent = Told<'gap'>;
 export type BackfillEvent = BackfillBeginEvent | BackfillEndEvent | GapEvent;
 
-export type ChangeEvent = RowEvent | TruncateEvent | SchemaEvent | PartitionEvent | BackfillEvent;
+export type ChangeEvent<Tables = AnyTables> =
+  RowEvent<Tables> | TruncateEvent | SchemaEvent | PartitionEvent | BackfillEvent;
 export type EventType = ChangeEvent['type'];
 export type EventFamily = 'rows' | 'schema' | 'partitions' | 'backfill';
 

@@ -4,6 +4,7 @@ export type {
   AlterColumnNullabilityEvent,
   AlterColumnTypeEvent,
   AlterPrimaryKeyEvent,
+  AnyTables,
   BackfillBeginEvent,
   BackfillEndEvent,
   BackfillEvent,
@@ -33,3 +34,6 @@ export type {
   UpdateEvent,
 } from '../protocol/events.js';
 export { EVENT_FAMILIES } from '../protocol/events.js';
+export { CLIENTS, type SubscriberClients } from './clients.js';
+export { type ConsumeOptions, consumeQueue } from './consume.js';
+export { batchHandler, changeHandler, type HandlerOptions, type SubscriberHandler } from './handler.js';

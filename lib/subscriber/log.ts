@@ -1,0 +1,22 @@
+import type { Log, LogFields } from '../telemetry.js';
+
+/** A line of JSON for each warning or error. */
+export const consoleLog: Log = {
+  debug(): void {},
+  info(): void {},
+  warn: (message: string, fields?: LogFields): void => console.warn(JSON.stringify({ message, ...fields })),
+  error: (message: string, fields?: LogFields): void => console.error(JSON.stringify({ message, ...fields })),
+};
+
+/** What a handler threw and where, but not its message, which often quotes a row. */
+export function traceOf(error: unknown): LogFields {
+  if (!(error instanceof Error)) return { error: typeof error };
+  const { name, message, stack = '', code } = error as NodeJS.ErrnoException;
+  const start = stack.indexOf(message);
+  const frames = start < 0 ? [] : stack.slice(start + message.length).match(/(?<=^ {4}at ).*/gm);
+  return {
+    error: name === 'Failure' ? message : name,
+    ...(typeof code === 'string' && { code }),
+    at: frames?.slice(0, 5).join(' < ') ?? '',
+  };
+}

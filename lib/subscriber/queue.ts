@@ -1,0 +1,42 @@
+import type { SQSClient } from '@aws-sdk/client-sqs';
+
+/** The most entries in one call to SQS. Lambda's batches from a FIFO queue are no larger. */
+export const MOST_MESSAGES = 10;
+
+/** Where in its context a poller leaves the queue's URL, as an emulator's does not follow from the ARN. */
+export const QUEUE_URL: unique symbol = Symbol.for('pgwake.queueUrl');
+
+export function byGroup<T>(messages: T[], groupOf: (message: T) => string | undefined): [string, T[]][] {
+  const groups = new Map<string, T[]>();
+  for (const message of messages) {
+    const group = groupOf(message) ?? '';
+    groups.set(group, [...(groups.get(group) ?? []), message]);
+  }
+  return [...groups];
+}
+
+/** This only names the queue. The client decides where requests go. */
+export function queueUrlOf(arn: string): string {
+  const [, partition, , region, account, name] = arn.split(':');
+  return `https://sqs.${region}.amazonaws.com${partition === 'aws-cn' ? '.cn' : ''}/${account}/${name}`;
+}
+
+type Handles = (string | undefined)[];
+
+export async function setVisibility(
+  sqs: SQSClient,
+  QueueUrl: string,
+  handles: Handles,
+  VisibilityTimeout: number,
+): Promise<void> {
+  const { ChangeMessageVisibilityBatchCommand } = await import('@aws-sdk/client-sqs');
+  const Entries = handles.map((ReceiptHandle, index) => ({ Id: String(index), ReceiptHandle, VisibilityTimeout }));
+  const { Failed } = await sqs.send(new ChangeMessageVisibilityBatchCommand({ QueueUrl, Entries }));
+  if (Failed?.[0]) throw new Error(`SQS refused to change a message's visibility: ${Failed[0].Code}`);
+}
+
+export async function deleteMessages(sqs: SQSClient, QueueUrl: string, handles: Handles): Promise<void> {
+  const { DeleteMessageBatchCommand } = await import('@aws-sdk/client-sqs');
+  const Entries = handles.map((ReceiptHandle, index) => ({ Id: String(index), ReceiptHandle }));
+  await sqs.send(new DeleteMessageBatchCommand({ QueueUrl, Entries }));
+}
