@@ -3,7 +3,7 @@ import { defineConfig } from 'vitest/config';
 
 export default defineConfig({
   test: {
-    include: ['test/**/*.test.ts'],
+    include: ['{test,examples}/**/*.test.ts'],
     globalSetup: 'test/support/global-setup.ts',
     // End-to-end tests mostly wait, so this pays even on two cores.
     maxWorkers: 3,

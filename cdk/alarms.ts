@@ -141,7 +141,7 @@ export const SUBSCRIPTION_ALARMS: readonly SubscriptionRule[] = [
     threshold: 1,
     minutes: 1,
     description:
-      'The subscriber failed on a message until it was moved to the dead-letter queue. ' +
+      'The subscriber failed on an event until it was set aside in the dead-letter queue. ' +
       'Fix the subscriber, then apply or delete those messages. Later events have overtaken them.',
   },
 ];

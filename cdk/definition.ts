@@ -15,7 +15,26 @@ export interface SubscriptionSettings {
   readonly tables?: string | readonly string[];
   /** Event types, or the families `rows`, `schema`, `partitions` and `backfill`. Default: all. */
   readonly events?: string | readonly string[];
-  readonly [key: string]: unknown;
+  /** An SQL condition that picks row events, such as `after.status = 'shipped'`. */
+  readonly when?: string;
+  /** Default: all. */
+  readonly columns?: string | readonly string[];
+  /** Whether a subscription that is added later gets the rows that are already there. */
+  readonly start?: 'backfill' | 'latest';
+  /** What stays in order. Default: `total`. */
+  readonly ordering?: 'total' | 'table' | 'key';
+  /** How many groups are worked on side by side, under `table` or `key`. Default: 16. */
+  readonly shards?: number;
+  readonly format?: 'json' | 'debezium-json';
+  readonly compression?: 'none' | 'gzip';
+  /** Default: `block`, which keeps the order. */
+  readonly 'on-failure'?: 'block' | 'dead-letter';
+  /** Under `dead-letter`. Default: 5. */
+  readonly 'max-attempts'?: number;
+  /** The ARN of a Lambda function to deliver to. */
+  readonly function?: string;
+  /** The ARN of a FIFO queue of your own. */
+  readonly queue?: string;
 }
 
 /** The pipeline file together with the subscriptions defined in code, checked as one. */

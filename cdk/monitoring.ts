@@ -75,10 +75,10 @@ export class Monitoring extends Construct {
   }
 
   /** Adds a subscription's alarms and graph lines. A queue in another account or region is its owner's to watch. */
-  watchSubscription(name: string, queue: IQueue, deadLetters?: IQueue): void {
-    if (!this.#isLocal(queue)) return;
+  watchSubscription(name: string, given: IQueue | undefined, deadLetters?: IQueue): void {
+    const queue = given && this.#isLocal(given) ? given : undefined;
     const metrics = {
-      OldestMessageSeconds: queue.metricApproximateAgeOfOldestMessage({ period: PERIOD }),
+      OldestMessageSeconds: queue?.metricApproximateAgeOfOldestMessage({ period: PERIOD }),
       DeadLetters: deadLetters?.metricApproximateNumberOfMessagesVisible({ period: PERIOD }),
     };
     for (const rule of SUBSCRIPTION_ALARMS) {
@@ -86,7 +86,7 @@ export class Monitoring extends Construct {
       if (metric)
         this.#addAlarm(`${name}-${rule.id}`, `${this.#props.pipelineName}, subscription ${name}`, rule, metric);
     }
-    this.#view.addSubscription(name, queue, deadLetters);
+    if (queue) this.#view.addSubscription(name, queue, deadLetters);
   }
 
   /** A stack whose account or region is settled only at deployment gets the benefit of the doubt. */

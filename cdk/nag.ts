@@ -19,7 +19,7 @@ export function acknowledgePipeline(pipeline: IConstruct): void {
     SQS3: 'Setting a batch aside would lose its changes. It is tried until it passes, and an alarm tells of the wait.',
   });
   acknowledge(part('Subscriptions'), {
-    SQS3: 'A dead-letter queue breaks the order of events. A failed message waits, under an alarm on its age.',
+    SQS3: 'A redrive policy breaks the order of events. A message waits, under an alarm, or its subscriber sets it aside.',
   });
   acknowledge(part('Storage', 'Bucket'), {
     S1: 'The objects are oversized queue messages that expire. CloudTrail data events can audit them with the queues.',

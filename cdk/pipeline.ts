@@ -100,7 +100,11 @@ export class Pipeline extends Construct implements IConnectable {
     const lifecycle = new Lifecycle(this, 'Lifecycle', { deployment, secret, database, storage, network, environment });
     const configured = { ...environment, [ENV.deployment]: lifecycle.deploymentKey };
 
-    const processor = this.addProcessor(storage, environment);
+    const processor = this.addProcessor(storage, {
+      ...environment,
+      [ENV.deadLetterQueues]: Lazy.uncachedString({ produce: () => this.subscriptions.deadLetterDirectory() }),
+      [ENV.subscriberTable]: this.subscriptions.state.address,
+    });
     const poller = this.addPoller(storage, network, configured);
     const reader = new Reader(this, 'Reader', {
       network,
@@ -154,7 +158,7 @@ export class Pipeline extends Construct implements IConnectable {
     return this.provide(this.definition.subscription(name, settings)).queue;
   }
 
-  /** Lets a consumer of your own receive a subscription's messages, and read the large events that they point to. */
+  /** Lets a consumer of your own receive a subscription's messages, and use the subscriber library on them. */
   grantConsume(name: string, grantee: IGrantable): void {
     const subscription = this.subscriptions.find(name);
     if (!subscription) throw new Failure('input', `There is no subscription "${name}". Call subscribeQueue first.`);
@@ -165,10 +169,10 @@ export class Pipeline extends Construct implements IConnectable {
     const existing = this.subscriptions.find(settings.name);
     if (existing) return existing;
     const subscription = this.subscriptions.add(settings);
-    const { name, queue, isRemote } = subscription;
+    const { name, queue, deadLetters, isRemote } = subscription;
     allow(this.deliveryRole, ['sqs:SendMessage'], queue.queueArn);
     for (const watcher of this.queueWatchers) allow(watcher, ['sqs:GetQueueAttributes'], queue.queueArn);
-    if (!isRemote) this.monitoring.watchSubscription(name, queue);
+    this.monitoring.watchSubscription(name, isRemote ? undefined : queue, deadLetters);
     return subscription;
   }
 

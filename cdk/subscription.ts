@@ -8,6 +8,7 @@ import type { Subscription as Settings } from '../lib/config/pipeline.js';
 import { Failure } from '../lib/failure.js';
 import { keptLogs } from './functions.js';
 import { fifoQueueProps, KEPT, type Storage } from './storage.js';
+import type { SubscriberState } from './subscriber-state.js';
 
 const LONGEST_FUNCTION_SECONDS = 900;
 const DEFAULT_VISIBILITY_SECONDS = 60;
@@ -16,19 +17,24 @@ const DEFAULT_VISIBILITY_SECONDS = 60;
 export class Subscription extends Construct {
   readonly name: string;
   readonly queue: IQueue;
+  /** Under `on-failure: dead-letter`. The subscriber fills it: a redrive policy would count waits at a barrier. */
+  readonly deadLetters: IQueue | undefined;
   /** Whether the stack made the queue. */
   readonly isOwned: boolean;
   /** Whether the queue is known to be in another account, where this stack cannot watch it. */
   readonly isRemote: boolean;
   private readonly storage: Storage;
+  private readonly state: SubscriberState;
   private hasFunction: boolean = false;
 
-  constructor(scope: Construct, id: string, settings: Settings, storage: Storage) {
+  constructor(scope: Construct, id: string, settings: Settings, storage: Storage, state: SubscriberState) {
     super(scope, id);
     this.name = settings.name;
     this.storage = storage;
+    this.state = state;
     this.isOwned = !settings.queue;
-    this.queue = settings.queue ? Queue.fromQueueArn(this, 'Queue', settings.queue) : this.createQueue();
+    this.queue = settings.queue ? Queue.fromQueueArn(this, 'Queue', settings.queue) : this.createQueue('Queue');
+    this.deadLetters = settings.maxAttempts ? this.createQueue('DeadLetters') : undefined;
     const { account, region } = this.locate(settings.queue);
     if (region) {
       const fix = 'The pipeline sends only within its own region, so use a queue there.';
@@ -40,14 +46,18 @@ export class Subscription extends Construct {
       const message = `The ARN of subscription "${this.name}" is taken to be in the stack's own account. ${fix}`;
       Annotations.of(this).addWarningV2('pgwake:unknown-account', message);
     }
-    if (account) storage.grantEvents(new AccountPrincipal(account), this.name);
+    if (account) this.grantBesideQueue(new AccountPrincipal(account));
     new CfnOutput(this, 'QueueUrl', { value: this.queue.queueUrl, description: `Queue of subscription ${this.name}` });
+    if (this.deadLetters) {
+      const description = `Dead letters of subscription ${this.name}`;
+      new CfnOutput(this, 'DeadLettersUrl', { value: this.deadLetters.queueUrl, description });
+    }
     if (settings.function) this.deliverTo(LambdaFunction.fromFunctionArn(this, 'Function', settings.function));
   }
 
-  /** Lets a consumer receive the messages, and read the large events that they point to. */
+  /** Lets a consumer receive the messages, and do all that the subscriber library does with them. */
   grantConsume(grantee: IGrantable): Grant {
-    this.storage.grantEvents(grantee, this.name);
+    this.grantBesideQueue(grantee);
     return this.queue.grantConsumeMessages(grantee);
   }
 
@@ -67,8 +77,15 @@ export class Subscription extends Construct {
     else this.connect(target);
   }
 
-  private createQueue(): Queue {
-    const queue = new Queue(this, 'Queue', {
+  /** All that a message can point to. */
+  private grantBesideQueue(grantee: IGrantable): void {
+    this.storage.grantEvents(grantee, this.name);
+    this.state.grant(grantee, this.name);
+    this.deadLetters?.grantSendMessages(grantee);
+  }
+
+  private createQueue(id: string): Queue {
+    const queue = new Queue(this, id, {
       ...fifoQueueProps(this.storage.encryptionKey),
       visibilityTimeout: Duration.seconds(DEFAULT_VISIBILITY_SECONDS),
       removalPolicy: KEPT,
@@ -124,7 +141,7 @@ export class Subscription extends Construct {
     Annotations.of(this).addWarningV2(
       'pgwake:function-in-another-account',
       `Only account ${account} can connect its function to subscription "${this.name}". There, let the function's ` +
-        `role consume the queue and get events/${this.name}/* from the bucket, then run the ConnectCommand output.`,
+        'role do what "Other accounts" in docs/deploying.md lists, then run the ConnectCommand output.',
     );
   }
 

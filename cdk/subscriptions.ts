@@ -4,17 +4,19 @@ import { MAX_QUEUE_NAME } from '../lib/config/names.js';
 import type { Subscription as Settings } from '../lib/config/pipeline.js';
 import { Failure } from '../lib/failure.js';
 import type { Storage } from './storage.js';
+import { SubscriberState } from './subscriber-state.js';
 import { Subscription } from './subscription.js';
 
 /** The functions find the queues in their environment, which Lambda limits to 4 KB. */
 export const MAX_SUBSCRIPTIONS = 20;
 /** What is left of the 4 KB when the other variables are at their longest. */
-const DIRECTORY_BYTES = 3300;
+const DIRECTORY_BYTES = 3000;
 /** A queue's URL without its name, in the region and partition with the longest names. */
 const URL_PREFIX_BYTES = 64;
 
 /** A pipeline's subscriptions, by name. */
 export class Subscriptions extends Construct {
+  readonly state: SubscriberState;
   private readonly storage: Storage;
   private readonly byName = new Map<string, Subscription>();
   private bytes: number = 0;
@@ -22,6 +24,7 @@ export class Subscriptions extends Construct {
   constructor(scope: Construct, id: string, storage: Storage) {
     super(scope, id);
     this.storage = storage;
+    this.state = new SubscriberState(scope, 'SubscriberState', storage.encryptionKey);
   }
 
   find(name: string): Subscription | undefined {
@@ -29,18 +32,19 @@ export class Subscriptions extends Construct {
   }
 
   add(settings: Settings): Subscription {
-    const { name, queue } = settings;
+    const { name, queue, maxAttempts } = settings;
     const address = queue ? URL_PREFIX_BYTES + queue.length - queue.lastIndexOf(':') : MAX_QUEUE_NAME;
-    const bytes = this.bytes + `"${name}":"",`.length + address;
+    const entry = `"${name}":"",`.length;
+    const bytes = this.bytes + entry + address + (maxAttempts ? entry + MAX_QUEUE_NAME : 0);
     if (this.byName.size === MAX_SUBSCRIPTIONS || bytes > DIRECTORY_BYTES) {
       throw new Failure(
         'input',
-        `Subscription "${name}" is one too many: a pipeline has room for ${MAX_SUBSCRIPTIONS}, or fewer if their ` +
-          'names and queue ARNs are very long. Merge some, or move some to a second pipeline.',
+        `Subscription "${name}" is one too many: a pipeline has room for ${MAX_SUBSCRIPTIONS}, or fewer if they ` +
+          'have dead-letter queues or long names. Merge some, or move some to a second pipeline.',
       );
     }
 
-    const subscription = new Subscription(this, name, settings, this.storage);
+    const subscription = new Subscription(this, name, settings, this.storage, this.state);
     this.byName.set(name, subscription);
     this.bytes = bytes;
     return subscription;
@@ -54,6 +58,12 @@ export class Subscriptions extends Construct {
       return [name, isHere ? queue.queueName : queue.queueUrl];
     });
     // Names and URLs need no escaping, so tokens can stand inside the JSON.
+    return JSON.stringify(Object.fromEntries(entries));
+  }
+
+  /** The value of `ENV.deadLetterQueues`. */
+  deadLetterDirectory(): string {
+    const entries = [...this.byName].map(([name, { deadLetters }]) => [name, deadLetters?.queueName]);
     return JSON.stringify(Object.fromEntries(entries));
   }
 }

@@ -12,14 +12,17 @@ export function setting(env: Environment, name: keyof typeof ENV): string {
 
 export function resourcesIn(env: Environment): Resources {
   const walQueueUrl = setting(env, 'walQueue');
-  const queues: Record<string, string> = JSON.parse(env[ENV.queues] || '{}');
+  const urlsIn = (directory: string | undefined): Record<string, string> => {
+    const queues: Record<string, string> = JSON.parse(directory || '{}');
+    // A name takes the place of the WAL queue's, and a URL stands as it is.
+    return Object.fromEntries(Object.entries(queues).map(([name, queue]) => [name, new URL(queue, walQueueUrl).href]));
+  };
   return {
     table: setting(env, 'table'),
     bucket: setting(env, 'bucket'),
     walQueueUrl,
-    subscriptionQueueUrls: Object.fromEntries(
-      // A name takes the place of the WAL queue's, and a URL stands as it is.
-      Object.entries(queues).map(([name, queue]) => [name, new URL(queue, walQueueUrl).href]),
-    ),
+    subscriptionQueueUrls: urlsIn(env[ENV.queues]),
+    deadLetterQueueUrls: urlsIn(env[ENV.deadLetterQueues]),
+    subscriberTable: env[ENV.subscriberTable],
   };
 }

@@ -3,6 +3,7 @@ import { Failure, messageOf } from '../failure.js';
 import { drained, type LocalCloud, openCloud, whileDeep } from '../local/cloud.js';
 import type { Consumer } from '../local/consumer.js';
 import { runPipeline } from '../local/pipeline.js';
+import type { Handler } from '../local/subscriber.js';
 import { teardown } from '../postgres/teardown.js';
 import { SlotBusy } from '../reader/slot.js';
 import type { Telemetry } from '../telemetry.js';
@@ -14,27 +15,44 @@ export interface DevRun {
   config: Config;
   /** Undefined for embedded services. */
   endpoint: string | undefined;
-  /** The subscription to print. Undefined leaves every queue to the user. */
-  printed: string | undefined;
+  /** The subscription to print or handle. Undefined leaves every queue to the user. */
+  chosen: string | undefined;
+  /** Takes the place of printing. */
+  handler: Handler | undefined;
   telemetry: Telemetry;
   stop: AbortController;
 }
 
 /** Runs the pipeline until it is stopped, or its snapshot is over. On embedded services nothing of it is left in the database afterwards. */
-export async function runDev({ config, endpoint, printed, telemetry, stop }: DevRun): Promise<void> {
+export async function runDev({ config, endpoint, chosen, handler, telemetry, stop }: DevRun): Promise<void> {
   const embedded = endpoint === undefined;
   const printer = createPrinter(process.stdout, stop);
   const consumers = new Map<string, Consumer>();
-  if (printed !== undefined) {
-    // Nobody else knows where embedded queues are, so what is not printed is thrown away.
+  const handlers = new Map<string, Handler>();
+  if (chosen !== undefined) {
+    // Nobody else knows where embedded queues are, so what is not chosen is thrown away.
     if (embedded) for (const { name } of config.pipeline.subscriptions) consumers.set(name, async () => {});
-    consumers.set(printed, printer.print);
+    if (handler) {
+      consumers.delete(chosen);
+      handlers.set(chosen, handler);
+    } else consumers.set(chosen, printer.print);
   }
 
   const cloud = await openCloud(config.pipeline, endpoint);
   let wasReady = false;
   let isFinished = false;
   let failure: unknown;
+  // Left to Node, an error that the handler's code drops would end the process before the slot is removed.
+  if (handler) {
+    process.on('uncaughtException', (cause: unknown) => {
+      failure ??= new Failure(
+        'operator',
+        `Nothing caught an error (${messageOf(cause)}): await all that the handler starts.`,
+        { cause },
+      );
+      stop.abort();
+    });
+  }
   const ended = new AbortController();
   const progress = showProgress(cloud.services.store, ended.signal);
   await runPipeline({
@@ -42,11 +60,12 @@ export async function runDev({ config, endpoint, printed, telemetry, stop }: Dev
     cloud,
     telemetry,
     consumers,
+    handlers,
     signal: stop.signal,
-    throttle: embedded && printed !== undefined ? whileDeep(cloud, printed) : undefined,
+    throttle: embedded && chosen !== undefined ? whileDeep(cloud, chosen) : undefined,
     onReady(): void {
       wasReady = true;
-      if (printed === undefined) tellQueues(config, cloud);
+      if (chosen === undefined) tellQueues(config, cloud);
       say('ready');
     },
     onFinished(): void {
@@ -67,7 +86,7 @@ export async function runDev({ config, endpoint, printed, telemetry, stop }: Dev
       else telemetry.log[wasReady ? 'error' : 'debug'](leftover.message);
     });
   }
-  if (isFinished && embedded && printed === undefined) {
+  if (isFinished && embedded && chosen === undefined) {
     say('the queues go when this process does, so it waits until your consumers have emptied them');
     await drained(
       cloud,

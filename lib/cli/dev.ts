@@ -7,6 +7,7 @@ export interface DevOptions {
   config: string;
   verbose?: boolean;
   subscription?: string;
+  handler?: string;
   print: boolean;
   endpoint?: string;
   allowRemote?: boolean;
@@ -18,10 +19,12 @@ export async function dev(options: DevOptions): Promise<void> {
   const { config, warnings } = loadConfig(options.config, { env: process.env, slotSuffix: '_dev' });
   for (const warning of warnings) telemetry.log.warn(warning);
   guardRemote(config.connection.hostname, options.allowRemote === true);
-  const printed = options.print ? chooseSubscription(config.pipeline, options.subscription) : undefined;
+  const chosen = options.print ? chooseSubscription(config.pipeline, options.subscription) : undefined;
+  const handler =
+    options.handler === undefined ? undefined : await (await import('./dev-handler.js')).loadHandler(options.handler);
 
   const stop = stopOnSignal();
   // The AWS SDK takes a while to load, and a mistake above should not wait for it.
   const { runDev } = await import('./dev-run.js');
-  await runDev({ config, endpoint: options.endpoint, printed, telemetry, stop });
+  await runDev({ config, endpoint: options.endpoint, chosen, handler, telemetry, stop });
 }

@@ -1,6 +1,6 @@
 import type { Writable } from 'node:stream';
 import { Failure } from '../failure.js';
-import { eventTexts } from './json-text.js';
+import { eventTexts, membersOf } from './json-text.js';
 import { readableLine } from './readable.js';
 import { paintFor } from './terminal.js';
 
@@ -37,7 +37,7 @@ export function createPrinter(out: Writable & { isTTY?: boolean }, stop: AbortCo
 
   return {
     async print(body: string): Promise<string[]> {
-      const events = eventTexts(body);
+      const events = eventTexts(body).filter((event) => !isFurtherCopy(event));
       const lines = out.isTTY ? events.map((event) => readableLine(event, paint)) : events;
       if (lines.length > 0) await write(`${lines.join('\n')}\n`);
       return events;
@@ -49,4 +49,9 @@ export function createPrinter(out: Writable & { isTTY?: boolean }, stop: AbortCo
       throw new Failure('operator', `Cannot write to stdout (${fault.message}): send it elsewhere.`, { cause: fault });
     },
   };
+}
+
+/** Of an event that went to every shard, the first shard's copy stands for all. */
+function isFurtherCopy(event: string): boolean {
+  return event.includes('"shard":') && JSON.parse(membersOf(event).get('shard') ?? '{}').index > 0;
 }

@@ -22,7 +22,12 @@ export function createProgram(): Command {
   program
     .command('dev')
     .description("run the pipeline on this machine, and print one subscription's events")
-    .addOption(new Option('--subscription <name>', 'the one to print (default: the first)').conflicts('print'))
+    .addOption(
+      new Option('--subscription <name>', 'the one to print or handle (default: the first)').conflicts('print'),
+    )
+    .addOption(
+      new Option('--handler <file>', 'run the handler that this file exports, instead of printing').conflicts('print'),
+    )
     .option('--no-print', 'leave every queue to your own consumers')
     .option('--endpoint <url>', 'use an emulator that is already running, and keep the slot on exit')
     .option('--allow-remote', 'accept a database that is not on loopback')

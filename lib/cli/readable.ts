@@ -1,3 +1,4 @@
+import { qualified } from '../catalog/description.js';
 import type { Meta, TableSchema } from '../protocol/events.js';
 import { membersOf } from './json-text.js';
 import { type Colour, harmless, type Paint } from './terminal.js';
@@ -14,22 +15,32 @@ const COLOURS: Record<string, Colour> = {
 };
 
 /** What the start of the line shows already, or what only a program wants. */
-const ENVELOPE = ['id', 'type', 'table', 'schema_version', 'meta', 'schema'];
+const ENVELOPE = ['id', 'type', 'table', 'schema_version', 'meta', 'schema', 'shard'];
+
+const DEBEZIUM_OPS: Record<string, string> = { r: 'read', c: 'insert', u: 'update', d: 'delete', t: 'truncate' };
 
 const LONGEST_VALUE = 80;
 
 /** One event, given as JSON text, as a line for a person. A type that has no layout of its own shows its fields. */
 export function readableLine(text: string, paint: Paint): string {
   const event = membersOf(text);
-  const type = parsed<string>(event, 'type');
-  const table = parsed<string>(event, 'table');
+  const { type, table, time } = headingOf(event);
   if (typeof type !== 'string' || typeof table !== 'string') return harmless(text);
   return [
-    paint('dim', clock(parsed<Meta>(event, 'meta')?.op_ts)),
+    paint('dim', clock(time)),
     paint(COLOURS[type] ?? 'magenta', harmless(type).padEnd(12)),
     paint('bold', harmless(table)),
     ...details(type, event, paint),
   ].join('  ');
+}
+
+/** Of one of our events, or of a Debezium envelope. */
+function headingOf(event: Members): { type: unknown; table: unknown; time: number | undefined } {
+  const source = parsed<{ schema: string; table: string; ts_ms: number }>(event, 'source');
+  if (!source)
+    return { type: parsed(event, 'type'), table: parsed(event, 'table'), time: parsed<Meta>(event, 'meta')?.op_ts };
+  const table = qualified({ schema: source.schema, name: source.table });
+  return { type: DEBEZIUM_OPS[parsed<string>(event, 'op') ?? ''], table, time: source.ts_ms };
 }
 
 function details(type: string, event: Members, paint: Paint): string[] {

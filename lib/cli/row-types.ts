@@ -13,6 +13,8 @@ const SCALARS: ReadonlyMap<number, string> = new Map([
   [701, 'PgFloat'],
 ]);
 
+const EMBEDDED: ReadonlyMap<number, string> = new Map([...SCALARS, [114, 'PgJson'], [3802, 'PgJson']]);
+
 const PREAMBLE = [
   '// Written by "pgwake schema --typescript".',
   '',
@@ -21,12 +23,14 @@ const PREAMBLE = [
   'export type PgElements<T> = (T | null | PgElements<T>)[];',
   '/** An array whose lower bound is not 1 arrives as its text. */',
   'export type PgArray<T> = PgElements<T> | string;',
+  'export type PgJson = string | number | boolean | null | PgJson[] | { [key: string]: PgJson };',
   '',
 ];
 
 /** The lines of a TypeScript module with the type of each table's rows, as events hold them. */
-export function rowTypes(tables: CurrentTable[]): string[] {
-  const taken = new Set(['Tables', 'PgFloat', 'PgElements', 'PgArray']);
+export function rowTypes(tables: CurrentTable[], embedsJson: boolean): string[] {
+  const scalars = embedsJson ? EMBEDDED : SCALARS;
+  const taken = new Set(['Tables', 'PgFloat', 'PgElements', 'PgArray', 'PgJson']);
   const entries: string[] = [];
   const types = tables.flatMap(({ table, version, shape }) => {
     if (!shape) return [];
@@ -37,7 +41,7 @@ export function rowTypes(tables: CurrentTable[]): string[] {
     return [
       `// ${harmless(table)}, version ${version}`,
       `export type ${name} = {`,
-      ...shape.columns.map(field),
+      ...shape.columns.map((column) => field(column, scalars)),
       '};',
       '',
     ];
@@ -54,13 +58,13 @@ function typeName(table: string, taken: ReadonlySet<string>): string {
   return name;
 }
 
-function field({ name, type, value, nullable }: Column): string {
+function field({ name, type, value, nullable }: Column, scalars: typeof SCALARS): string {
   const key = /^[A-Za-z_$][\w$]*$/.test(name) ? name : quoted(name);
-  return `  ${key}: ${valueType(value)}${nullable ? ' | null' : ''}; // ${harmless(type)}`;
+  return `  ${key}: ${valueType(value, scalars)}${nullable ? ' | null' : ''}; // ${harmless(type)}`;
 }
 
-function valueType({ base, depth }: ValueType): string {
-  return `${'PgArray<'.repeat(depth)}${SCALARS.get(base) ?? 'string'}${'>'.repeat(depth)}`;
+function valueType({ base, depth }: ValueType, scalars: typeof SCALARS): string {
+  return `${'PgArray<'.repeat(depth)}${scalars.get(base) ?? 'string'}${'>'.repeat(depth)}`;
 }
 
 function quoted(text: string): string {

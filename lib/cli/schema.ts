@@ -1,10 +1,11 @@
 import type { Shape } from '../catalog/shape.js';
 import { Failure } from '../failure.js';
+import { atCheckpoint } from '../inspect/committed.js';
 import { readHistory } from '../inspect/history.js';
 import { type CurrentTable, readTable, readTables } from '../inspect/tables.js';
 import type { TableSchema } from '../protocol/events.js';
 import type { Store } from '../protocol/services.js';
-import type { SchemaVersion } from '../protocol/state.js';
+import { readPipeline, type SchemaVersion } from '../protocol/state.js';
 import { rowTypes } from './row-types.js';
 import { historyLines, listLines } from './schema-text.js';
 import { type StateOptions, withState } from './state.js';
@@ -28,14 +29,14 @@ export async function schema(table: string | undefined, options: SchemaOptions):
 async function showAll(store: Store, { typescript, json }: SchemaOptions): Promise<string[]> {
   const tables = await readTables(store);
   if (!tables.length) say('The pipeline has met no table yet.');
-  if (typescript) return rowTypes(tables);
+  if (typescript) return rowTypes(tables, await embedsJson(store));
   return json ? jsonLines(tables.map(tableJson)) : listLines(tables);
 }
 
 async function showOne(store: Store, wanted: string, { typescript, json }: SchemaOptions): Promise<string[]> {
   const table = await readTable(store, wanted);
   if (typescript) {
-    if (table.shape) return rowTypes([table]);
+    if (table.shape) return rowTypes([table], await embedsJson(store));
     throw new Failure(
       'input',
       `${table.table} is gone, so it has no row type: leave out --typescript to see its past.`,
@@ -43,6 +44,11 @@ async function showOne(store: Store, wanted: string, { typescript, json }: Schem
   }
   const history = await readHistory(store, table);
   return json ? jsonLines(history.map(versionJson)) : historyLines(history);
+}
+
+/** As the pipeline runs, which the file may no longer say. */
+function embedsJson(store: Store): Promise<boolean> {
+  return atCheckpoint(store, async (at) => at !== undefined && (await readPipeline(store, at.config)).embedsJson);
 }
 
 /** In the words of events. */

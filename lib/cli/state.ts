@@ -4,7 +4,7 @@ import { loadConfig } from '../config/load.js';
 import { resourceNames } from '../config/names.js';
 import { Failure } from '../failure.js';
 import type { StatusPorts } from '../inspect/status.js';
-import { findQueue, findResources } from '../local/provision.js';
+import { deadLetterQueueName, findQueue, findResources } from '../local/provision.js';
 
 /** The options that say which pipeline a command is about. */
 export interface StateOptions {
@@ -26,13 +26,18 @@ export async function withState<T>(options: StateOptions, work: (state: StatusPo
   try {
     const { store } = connectServices(clients, await findResources(clients, config.pipeline.name, []));
     const names = resourceNames(config.pipeline.name);
-    const depthOf = async (subscription: string | null): Promise<number> => {
-      const name = subscription === null ? names.walQueue : names.subscriptionQueue(subscription);
+    const measure = async (name: string): Promise<number> => {
       const url = await findQueue(clients, name);
       if (url === undefined) throw new Failure('operator', `There is no queue ${name}: "pgwake dev" creates it.`);
       return queueDepth(clients.sqs, url);
     };
-    return await work({ config, store, depthOf });
+    return await work({
+      config,
+      store,
+      depthOf: (subscription) =>
+        measure(subscription === null ? names.walQueue : names.subscriptionQueue(subscription)),
+      deadLettersOf: (subscription) => measure(deadLetterQueueName(config.pipeline.name, subscription)),
+    });
   } finally {
     clients.destroy();
   }

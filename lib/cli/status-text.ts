@@ -6,7 +6,7 @@ const MOST_QUEUED = 10;
 
 export function statusLines(status: Status): string[] {
   const { pipeline, finished, checkpoint, walQueue, subscriptions, backfills } = status;
-  const queues = [`WAL ${depthText(walQueue)}`, ...subscriptions.map((each) => `${each.name} ${depthText(each)}`)];
+  const queues = [`WAL ${depthText(walQueue)}`, ...subscriptions.map(subscriptionText)];
   const sections: [string, string[]][] = [
     ['Pipeline', [finished ? `${pipeline}: its snapshot is finished` : pipeline]],
     ['Slot', [`${status.slot.name}: ${slotText(status)}`]],
@@ -31,6 +31,10 @@ function checkpointText({ checkpoint, acknowledged }: Status): string {
   if (!checkpoint) return 'none yet';
   const gap = checkpoint.gap ? '. A batch went missing, and the reader will send it again.' : '';
   return `batch ${checkpoint.sequence} of run ${checkpoint.run}, acknowledged up to ${acknowledged}${gap}`;
+}
+
+function subscriptionText({ name, deadLetters, ...depth }: Status['subscriptions'][number]): string {
+  return `${name} ${depthText(depth)}${deadLetters ? `, dead letters ${depthText(deadLetters)}` : ''}`;
 }
 
 function depthText(depth: Depth): string {

@@ -13,6 +13,8 @@ export interface StatusPorts {
   store: Store;
   /** About how many messages wait in a subscription's queue, or with null, in the WAL queue. */
   depthOf(subscription: string | null): Promise<number>;
+  /** The same for a subscription's dead-letter queue. */
+  deadLettersOf?(subscription: string): Promise<number>;
 }
 
 /** What could not be found out, and why. */
@@ -33,12 +35,12 @@ export interface Status {
   /** The LSN up to which the reader has let the slot go. Null until a reader has run. */
   acknowledged: string | null;
   walQueue: Depth;
-  subscriptions: ({ name: string } & Depth)[];
+  subscriptions: ({ name: string; deadLetters?: Depth } & Depth)[];
   backfills: BackfillStatus[];
 }
 
 /** Needs the stored state. A database or a queue that does not answer only leaves its own part unknown. */
-export async function readStatus({ config, store, depthOf }: StatusPorts): Promise<Status> {
+export async function readStatus({ config, store, depthOf, deadLettersOf }: StatusPorts): Promise<Status> {
   const slot = await slotOf(config);
   const { checkpoint, backfills } = await atCheckpoint(store, async (checkpoint) => ({
     checkpoint,
@@ -47,8 +49,8 @@ export async function readStatus({ config, store, depthOf }: StatusPorts): Promi
   const record = (await readReaderRecord(store))?.value;
   // The file may have been edited since the pipeline started.
   const { subscriptions } = checkpoint ? await readPipeline(store, checkpoint.config) : config.pipeline;
-  const depth = (name: string | null): Promise<Depth> =>
-    depthOf(name).then(
+  const depth = (counting: Promise<number>): Promise<Depth> =>
+    counting.then(
       (messages) => ({ messages }),
       (error: unknown) => ({ error: messageOf(error) }),
     );
@@ -58,8 +60,14 @@ export async function readStatus({ config, store, depthOf }: StatusPorts): Promi
     slot,
     checkpoint: checkpoint ? briefly(checkpoint) : null,
     acknowledged: record?.acknowledged ?? null,
-    walQueue: await depth(null),
-    subscriptions: await Promise.all(subscriptions.map(async ({ name }) => ({ name, ...(await depth(name)) }))),
+    walQueue: await depth(depthOf(null)),
+    subscriptions: await Promise.all(
+      subscriptions.map(async ({ name, maxAttempts }) => ({
+        name,
+        ...(await depth(depthOf(name))),
+        ...(maxAttempts && deadLettersOf && { deadLetters: await depth(deadLettersOf(name)) }),
+      })),
+    ),
     backfills,
   };
 }

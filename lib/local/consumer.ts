@@ -1,12 +1,14 @@
-import type { SQSBatchResponse, SQSEvent } from 'aws-lambda';
+import { gunzipSync } from 'node:zlib';
+import type { SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
 import { messageOf } from '../failure.js';
 import type { Overflow } from '../protocol/services.js';
+import { ENCODING_ATTRIBUTE } from '../protocol/terms.js';
 import type { Log } from '../telemetry.js';
 
 /** Takes the body of one message of a subscription. If it rejects, the message comes again. */
 export type Consumer = (body: string) => Promise<unknown>;
 
-/** A handler that gives each body to the consumer in turn, fetched from S3 if the message only points there. */
+/** A handler that gives each body to the consumer in turn, as plain JSON. */
 export function consumerHandler(
   consumer: Consumer,
   overflow: Overflow,
@@ -15,7 +17,7 @@ export function consumerHandler(
   return async ({ Records }) => {
     for (const [index, record] of Records.entries()) {
       try {
-        await consumer(record.body.startsWith('[') ? await follow(record.body, overflow) : record.body);
+        await consumer(await unpack(record, overflow));
       } catch (error) {
         const stopping = error instanceof Error && error.name === 'AbortError';
         if (!stopping) log.warn(`A message goes back to its queue: ${messageOf(error)}`);
@@ -25,6 +27,12 @@ export function consumerHandler(
     }
     return { batchItemFailures: [] };
   };
+}
+
+async function unpack({ body, messageAttributes }: SQSRecord, overflow: Overflow): Promise<string> {
+  if (body.startsWith('[')) return follow(body, overflow);
+  const isCompressed = messageAttributes[ENCODING_ATTRIBUTE]?.stringValue === 'gzip';
+  return isCompressed ? gunzipSync(Buffer.from(body, 'base64')).toString() : body;
 }
 
 async function follow(pointer: string, overflow: Overflow): Promise<string> {

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import type { Config } from '../config/pipeline.js';
 import { processorHandler } from '../processor/handler.js';
 import { runReader } from '../reader/reader.js';
@@ -6,6 +7,7 @@ import { drained, type LocalCloud } from './cloud.js';
 import { type Consumer, consumerHandler } from './consumer.js';
 import { pollQueue } from './event-source.js';
 import { schedulePoller } from './schedule.js';
+import { type Handler, runSubscriber } from './subscriber.js';
 
 export interface PipelineRun {
   config: Config;
@@ -14,6 +16,8 @@ export interface PipelineRun {
   signal: AbortSignal;
   /** By subscription. A queue with no consumer here is left to others. */
   consumers: Map<string, Consumer>;
+  /** Lambda handlers, by subscription, for those that have no consumer. */
+  handlers?: Map<string, Handler>;
   /** Called once, when every later commit will be delivered. */
   onReady(): void;
   /** Called when a snapshot has all been queued, and its slot removed. */
@@ -33,6 +37,8 @@ export async function runPipeline(run: PipelineRun): Promise<void> {
   const { store, overflow, walQueue, depthOf } = cloud.services;
   const polling = new AbortController();
   const reading = new AbortController();
+  // Every poller listens, and Node takes more than ten for a leak.
+  setMaxListeners(0, polling.signal);
   const stopReading = (): void => reading.abort();
   if (run.signal.aborted) return;
   run.signal.addEventListener('abort', stopReading);
@@ -55,6 +61,10 @@ export async function runPipeline(run: PipelineRun): Promise<void> {
         handler: consumerHandler(consumer, overflow, telemetry.log),
       }),
     ),
+    ...config.pipeline.subscriptions.flatMap((subscription) => {
+      const handler = run.handlers?.get(subscription.name);
+      return handler ? runSubscriber(handler, subscription, { ...source, cloud }) : [];
+    }),
   ];
   // The pollers outlive the reader, whose clean stop waits for the processor's last checkpoint.
   const reader = runReader({
@@ -69,7 +79,7 @@ export async function runPipeline(run: PipelineRun): Promise<void> {
   }).then(async (outcome) => {
     if (outcome !== 'finished') return;
     run.onFinished?.();
-    await drained(cloud, run.consumers.keys(), reading.signal);
+    await drained(cloud, [...run.consumers.keys(), ...(run.handlers?.keys() ?? [])], reading.signal);
   });
   const outcomes = await Promise.allSettled([
     reader.finally(() => polling.abort()).finally(stopReading),

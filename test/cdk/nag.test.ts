@@ -35,7 +35,7 @@ function plainPipeline(): { app: App; stack: Stack; cdc: Pipeline } {
     privateSubnetRouteTableIds: ['rtb-00000001'],
   });
   const cdc = new Pipeline(stack, 'Cdc', { config, vpc, secret: Secret.fromSecretNameV2(stack, 'Secret', 'cdc') });
-  cdc.subscribeQueue('audit', { events: ['schema'] });
+  cdc.subscribeQueue('audit', { events: ['schema'], 'on-failure': 'dead-letter' });
   return { app, stack, cdc };
 }
 

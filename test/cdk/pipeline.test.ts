@@ -15,8 +15,10 @@ const env = { account: '111111111111', region: 'eu-west-1' };
 const SOURCE = 'source:\n  database-name: shop\n  tables: public.orders\n';
 const SUBSCRIBED = `${SOURCE}subscriptions:
   - name: billing
+    on-failure: dead-letter
   - name: remote
     queue: arn:aws:sqs:eu-west-1:222222222222:theirs.fifo
+    on-failure: dead-letter
   - name: near
     function: arn:aws:lambda:eu-west-1:111111111111:function:ours
   - name: far
@@ -137,7 +139,7 @@ describe('a synthesized pipeline', () => {
   });
 
   test("hides a message for longer than the subscriber's timeout, and takes partial failures", () => {
-    expect(only(full, 'AWS::SQS::Queue', 'CdcSubscriptionsbilling').Properties.VisibilityTimeout).toBe(600);
+    expect(only(full, 'AWS::SQS::Queue', 'CdcSubscriptionsbillingQueue').Properties.VisibilityTimeout).toBe(600);
     const mappings = [full, consumers].flatMap((each) =>
       Object.values(each.findResources('AWS::Lambda::EventSourceMapping')),
     );
@@ -157,6 +159,34 @@ describe('a synthesized pipeline', () => {
     expect(JSON.stringify(only(full, 'AWS::SQS::QueuePolicy', 'CdcSubscriptionsfar'))).toContain('333333333333');
     const shared = allowed(only(full, 'AWS::S3::BucketPolicy'), 's3:GetObject');
     expect(shared.map((each) => /events\/(\w+)\/\*/.exec(each)?.[1]).sort()).toEqual(['far', 'near', 'remote']);
+  });
+
+  test("keeps subscribers' state, and opens each its own keys, in other accounts too", () => {
+    const table = only(full, 'AWS::DynamoDB::Table', 'CdcSubscriberState');
+    expect(table).toMatchObject({
+      DeletionPolicy: 'RetainExceptOnCreate',
+      Properties: { SSESpecification: { SSEType: 'KMS' } },
+    });
+    const shared = table.Properties.ResourcePolicy.PolicyDocument.Statement.map((each: object) => JSON.stringify(each));
+    expect(shared).toEqual([
+      expect.stringMatching(/LeadingKeys":\["subscriber\/remote\/\*"\].*222222222222/),
+      expect.stringMatching(/LeadingKeys":\["subscriber\/near\/\*"\].*RoleLookup/),
+      expect.stringMatching(/LeadingKeys":\["subscriber\/far\/\*"\].*333333333333/),
+    ]);
+    const told = (template: Template): unknown =>
+      only(template, 'AWS::Lambda::Function', 'CdcProcessor').Properties.Environment.Variables.PGWAKE_SUBSCRIBER_TABLE;
+    expect(told(full)).toEqual({ 'Fn::GetAtt': [table.id, 'Arn'] });
+    expect(told(bare)).toEqual({ Ref: table.id });
+  });
+
+  test('watches dead-letter queues, and leaves it to subscribers to fill them', () => {
+    expect(JSON.stringify(full.toJSON())).not.toContain('RedrivePolicy');
+    const alarms = Object.keys(full.findResources('AWS::CloudWatch::Alarm'));
+    expect(alarms.flatMap((id) => /Monitoring(\w+)DeadLetters/.exec(id)?.[1] ?? [])).toEqual(['billing', 'remote']);
+    expect(allowed(only(full, 'AWS::IAM::Policy', 'Invoicer'), 'sqs:SendMessage')).toEqual([
+      expect.stringContaining('billingDeadLetters'),
+    ]);
+    expect(JSON.stringify(only(full, 'AWS::SQS::QueuePolicy', 'CdcSubscriptionsremoteDead'))).toContain('222222222222');
   });
 
   test("lets the reader measure subscriptions' queues, and no more", () => {
@@ -204,5 +234,9 @@ describe('a pipeline refuses', () => {
     const cdc = build(SOURCE);
     for (let index = 0; index < MAX_SUBSCRIPTIONS; index++) cdc.subscribeQueue(`s${index}`);
     expect(() => cdc.subscribeQueue('more')).toThrow(`room for ${MAX_SUBSCRIPTIONS}`);
+    const second = build(SOURCE);
+    const add = (index: number): unknown => second.subscribeQueue(`s${index}`, { 'on-failure': 'dead-letter' });
+    for (let index = 0; index < 16; index++) add(index);
+    expect(() => add(16)).toThrow('dead-letter queues');
   });
 });

@@ -52,3 +52,9 @@ test('colour is for a terminal that wants it', () => {
   expect(paintFor({ isTTY: true, hasColors: () => false })).toBe(plain);
   expect(paintFor({})).toBe(plain);
 });
+
+test('a Debezium envelope reads like the event that it stands for', () => {
+  const source = { schema: 'public', table: 't', ts_ms: 0 };
+  const envelope = JSON.stringify({ before: { id: 1, n: 1 }, after: { id: 1, n: 2 }, source, op: 'u', ts_ms: 0 });
+  expect(readableLine(envelope, plain)).toBe('--:--:--  update        public.t  id=1  n=1 → 2');
+});

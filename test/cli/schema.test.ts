@@ -88,6 +88,13 @@ test.skipIf(inject('postgresMajor') < 11)(
     await expect(readTable(store, 'ordres')).rejects.toThrow('Did you mean public.orders?');
     await expect(readTable(store, 'public.invoices')).rejects.toThrow('to list them');
 
+    await trial.start({ tables: 'public.\\.*', source: { 'json.handling': 'embed' } });
+    await trial.sql(`insert into a_b (id, j) values (3, '{"a": [1, null]}')`);
+    await trial.settle();
+    expect(trial.rows.at(-1)?.after?.j).toEqual({ a: [1, null] });
+    const embedded = `const row: Tables['public.a_b'] = ${JSON.stringify(trial.rows.at(-1)?.after)};`;
+    expect(compile((await schema('--typescript')).stdout + embedded)).toEqual({ status: 0, stdout: '' });
+
     // The schema is the one that subscribers were told.
     await trial.start({ tables: 'public.\\.*', pipeline: { 'schema.change.behavior': 'lenient' } });
     await trial.sql('alter table orders drop sum');

@@ -29,13 +29,22 @@ test('dev prints an event a line, large ones too, and on SIGTERM removes what it
   expect(await leftovers(database)).toEqual([]);
 });
 
-test('--subscription chooses what is printed, and SIGINT cleans up', async () => {
-  const subscriptions = [{ name: 'all' }, { name: 'removals', events: ['delete'] }];
+test('--subscription chooses what is printed, unzipped and once for all shards, and SIGINT cleans up', async () => {
+  const subscriptions = [
+    { name: 'all' },
+    { name: 'removals', events: ['delete', 'truncate'], ordering: 'key', compression: 'gzip' },
+  ];
   const { database, dev } = await startDev(['--subscription', 'removals'], { subscriptions });
-  await database.sql('insert into ticks values (1)', 'delete from ticks');
-  await dev.until('an event', () => dev.events.length);
+  await database.sql(
+    'insert into ticks values (1)',
+    'truncate ticks',
+    'insert into ticks values (1)',
+    'delete from ticks',
+  );
+  const types = database.major > 10 ? ['delete', 'truncate'] : ['delete'];
+  await dev.until('the events', () => dev.events.length >= types.length);
   expect(await dev.stop('SIGINT')).toBe(0);
-  expect(dev.events).toMatchObject([{ type: 'delete', key: { id: 1 } }]);
+  expect(dev.events.map(({ type }) => type).sort()).toEqual(types);
   expect(await leftovers(database)).toEqual([]);
 });
 

@@ -1,9 +1,10 @@
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { App, Stack } from 'aws-cdk-lib';
+import { App, Duration, Stack } from 'aws-cdk-lib';
 import { Vpc } from 'aws-cdk-lib/aws-ec2';
 import { Code, Function as LambdaFunction, Runtime } from 'aws-cdk-lib/aws-lambda';
 import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
+import { buildSync } from 'esbuild';
 import { Pipeline } from '../../cdk/index.js';
 import type { TestDatabase } from '../support/postgres.js';
 import { type Properties, type Resource, STACK_NAME } from './template.js';
@@ -14,10 +15,20 @@ export interface Assembly {
   asset(key: string): string;
 }
 
-/** It logs what it is given, for the test to read. */
-const SUBSCRIBER = `export async function handler({ Records }) {
-  for (const { body } of Records) console.log('received ' + body);
+/** It logs what it is given, for the test to read, and fails on one row. */
+const SUBSCRIBER = `import { changeHandler } from './lib/subscriber/index.js';
+const handle = changeHandler(async ({ type, after }) => {
+  if (after?.note === 'poison') throw new Error('as asked');
+  console.log('handled ' + type + ' ' + after?.note?.slice(0, 20));
+});
+export function handler(event, context) {
+  for (const { body } of event.Records) console.log('received ' + body);
+  return handle(event, context);
 }`;
+
+const REQUIRE = "import { createRequire as make } from 'node:module'; const require = make(import.meta.url);";
+
+const BILLING = '{ name: billing, ordering: key, shards: 2, on-failure: dead-letter, max-attempts: 2 }';
 
 /** A user's app: the subscription `billing` goes to a function, and `audit` to a queue. */
 export function synthesize(folder: string, database: TestDatabase): Assembly {
@@ -25,13 +36,16 @@ export function synthesize(folder: string, database: TestDatabase): Assembly {
   // Port 9 is closed, so the pipeline works only if the construct's `database` wins over the file.
   const source = `{ type: postgres, hostname: 127.0.0.1, port: 9, username: postgres, ssl.mode: disable,
     database-name: ${database.name}, tables: public.orders, scan.startup.mode: latest-offset }`;
-  writeFileSync(
-    config,
-    `pipeline: { name: ${database.name} }\nsource: ${source}\nsubscriptions: [{ name: billing }]\n`,
-  );
+  writeFileSync(config, `pipeline: { name: ${database.name} }\nsource: ${source}\nsubscriptions: [${BILLING}]\n`);
   const code = join(folder, 'subscriber');
-  mkdirSync(code);
-  writeFileSync(join(code, 'index.mjs'), SUBSCRIBER);
+  buildSync({
+    stdin: { contents: SUBSCRIBER, resolveDir: process.cwd() },
+    outfile: join(code, 'index.mjs'),
+    bundle: true,
+    platform: 'node',
+    format: 'esm',
+    banner: { js: REQUIRE },
+  });
 
   const outdir = join(folder, 'cdk.out');
   const app = new App({ outdir });
@@ -42,7 +56,12 @@ export function synthesize(folder: string, database: TestDatabase): Assembly {
     secret: new Secret(stack, 'Secret'),
     database: { hostname: '127.0.0.1', port: database.port },
   });
-  const props = { runtime: Runtime.NODEJS_24_X, handler: 'index.handler', code: Code.fromAsset(code) };
+  const props = {
+    runtime: Runtime.NODEJS_24_X,
+    handler: 'index.handler',
+    code: Code.fromAsset(code),
+    timeout: Duration.seconds(30),
+  };
   pipeline.subscribeLambda('billing', new LambdaFunction(stack, 'Invoicer', props));
   pipeline.subscribeQueue('audit', { events: ['insert'] });
 

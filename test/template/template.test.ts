@@ -33,7 +33,7 @@ test('the synthesized stack delivers changes within its policies, emits what it 
   task.start();
   const functions = startMappings(account);
   const tick = startSchedule(account);
-  const { walQueue, billingQueue, auditQueue } = queuesOf(template);
+  const { walQueue, billingQueue, auditQueue, deadLetters } = queuesOf(template);
   await account.until('the reader', () => logs.some((line) => line.includes('The reader is ready')));
   await account.until('a healthy reader', () => task.isHealthy());
 
@@ -59,6 +59,16 @@ test('the synthesized stack delivers changes within its policies, emits what it 
   expect(gateway.denied).toEqual([]);
   await expect(follow(account, subscriber, await audit('s3Key'))).rejects.toMatchObject({ name: 'AccessDenied' });
   expect(gateway.denied.splice(0)).toEqual([expect.stringContaining('/events/audit/')]);
+
+  // The subscriber library passes a barrier, sets a bad event aside, and can reach only its own state.
+  const handled = (text: string): number => logs.filter((line) => line === `handled ${text}`).length;
+  await account.until('the library to fetch the large row', () => handled(`insert ${large.slice(0, 20)}`));
+  expect([handled('create_table undefined'), handled('insert small')]).toEqual([1, 1]);
+  await sql("insert into orders values (10, 'poison')");
+  await account.until('a dead letter', async () => (await drain(account, deadLetters)).join().includes('poison'));
+  const write = gateway.allowed.find(({ role, action }) => role === subscriber && /(Put|Update)Item/.test(action));
+  const mayWrite = (key: string) => write && gateway.permits({ ...write, context: { 'dynamodb:LeadingKeys': [key] } });
+  expect(['subscriber/billing/x', 'subscriber/audit/x'].map(mayWrite)).toEqual([true, false]);
 
   await tick();
   await account.until('the poller to report', () => reported('SlotActive').length);
@@ -105,14 +115,16 @@ test('the synthesized stack delivers changes within its policies, emits what it 
 });
 
 /** Their URLs, as the processor is told them. */
-function queuesOf(template: Template): { walQueue: string; billingQueue: string; auditQueue: string } {
+function queuesOf(template: Template): Record<'walQueue' | 'billingQueue' | 'auditQueue' | 'deadLetters', string> {
   const variables = template
     .idsOf('AWS::Lambda::Function')
     .map((id) => template.property(id, 'Environment')?.Variables)
-    .find((each) => each?.[ENV.queues]);
+    .find((each) => each?.[ENV.deadLetterQueues]);
   const walQueue = variables[ENV.walQueue];
   const { billing, audit } = JSON.parse(variables[ENV.queues]);
-  return { walQueue, billingQueue: new URL(billing, walQueue).href, auditQueue: new URL(audit, walQueue).href };
+  const url = (name: string): string => new URL(name, walQueue).href;
+  const deadLetters = url(JSON.parse(variables[ENV.deadLetterQueues]).billing);
+  return { walQueue, billingQueue: url(billing), auditQueue: url(audit), deadLetters };
 }
 
 async function drain({ direct: { sqs } }: Account, QueueUrl: string): Promise<string[]> {

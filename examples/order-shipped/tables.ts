@@ -1,0 +1,11 @@
+// `pgwake schema --typescript` prints such types for your own tables.
+
+export type PublicOrders = {
+  id: string; // bigint
+  status: string; // text
+  email: string | null; // text
+};
+
+export interface Tables {
+  'public.orders': PublicOrders;
+}
