@@ -25,7 +25,7 @@ const BACKOFF_MS = { first: 50, longest: 1_000 };
 
 /**
  * Does what Lambda's SQS polling does, with batch item failures reported.
- * On abort it drops its long poll, and lets the invocations under way finish. No error from SQS or the handler ends it.
+ * On abort it drops an idle long poll, and lets the invocations under way finish. No error from SQS or the handler ends it.
  */
 export async function poll(source: Polling): Promise<void> {
   const { signal, log, concurrency } = source;
@@ -44,7 +44,7 @@ export async function poll(source: Polling): Promise<void> {
 
   while (!signal.aborted) {
     try {
-      const messages = await receive(source);
+      const messages = await receive(source, running.size > 0);
       for (const [group, own] of byGroup(messages, (each) => (concurrency > 1 ? each.Attributes?.MessageGroupId : '')))
         start(group, own);
       failures = 0;
@@ -64,17 +64,18 @@ export async function poll(source: Polling): Promise<void> {
   await Promise.all(running.values());
 }
 
-async function receive({ sqs, queueUrl, signal, visibilitySeconds }: Polling): Promise<Message[]> {
+/** SQS may give a dropped poll the messages that an invocation hands back, so one made while `busy` is seen out. */
+async function receive({ sqs, queueUrl, signal, visibilitySeconds }: Polling, busy: boolean): Promise<Message[]> {
   const { ReceiveMessageCommand } = await import('@aws-sdk/client-sqs');
   const command = new ReceiveMessageCommand({
     QueueUrl: queueUrl,
     MaxNumberOfMessages: MOST_MESSAGES,
-    WaitTimeSeconds: LONG_POLL_SECONDS,
+    WaitTimeSeconds: busy ? 1 : LONG_POLL_SECONDS,
     VisibilityTimeout: visibilitySeconds,
     MessageSystemAttributeNames: ['All'],
     MessageAttributeNames: ['All'],
   });
-  return (await sqs.send(command, { abortSignal: signal })).Messages ?? [];
+  return (await sqs.send(command, busy ? {} : { abortSignal: signal })).Messages ?? [];
 }
 
 /** `earlier` is the group's last invocation, which may still run if its messages could not be kept hidden. */

@@ -1,0 +1,270 @@
+import { randomBytes } from 'node:crypto';
+import { GetItemCommand, PutItemCommand } from '@aws-sdk/client-dynamodb';
+import { ReceiveMessageCommand } from '@aws-sdk/client-sqs';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { connectServices } from '../../lib/aws/services.js';
+import type { Subscription } from '../../lib/config/pipeline.js';
+import { provision } from '../../lib/local/provision.js';
+import { deliver } from '../../lib/processor/delivery.js';
+import { Outbox, type Tray } from '../../lib/processor/outbox.js';
+import { batchHandler, changeHandler, consumeQueue, type SubscriberHandler } from '../../lib/subscriber/index.js';
+import { lambdaContext, sqsEvent } from '../../lib/testing/index.js';
+import { failOnce, startCloud } from '../support/cloud.js';
+import { until } from '../support/until.js';
+import { barrier, idOf, record, row } from './messages.js';
+
+const newLog = () => ({ debug: vi.fn(), info: vi.fn(), warn: vi.fn(), error: vi.fn() });
+const never = () => new Promise(() => {});
+
+async function setUp(maxAttempts?: number) {
+  const cloud = await startCloud();
+  const resources = await provision(cloud.direct, 'shop', ['s', 'dead']);
+  const { s: queueUrl = '', dead = '' } = resources.subscriptionQueueUrls;
+  const { sqs, dynamodb, s3 } = cloud.clients;
+  const options = { sqs, dynamodb, s3, log: newLog() };
+  const terms = {
+    subscription: 's',
+    state: resources.table,
+    ...(maxAttempts && { deadLetters: { url: dead, maxAttempts } }),
+  };
+  const Key = { pk: { S: 'subscriber/s/shop-s.fifo/s' } };
+  const item = async () =>
+    (await cloud.direct.dynamodb.send(new GetItemCommand({ TableName: resources.table, Key }))).Item;
+
+  /** Sends as the processor does. */
+  async function send(settings: Partial<Subscription>, fill: (tray: Tray) => void) {
+    const outbox = new Outbox();
+    fill(outbox.of({ name: 's', maxAttempts, ...settings } as Subscription));
+    const { queueOf, overflow } = connectServices(cloud.direct, resources);
+    const addressesOf = () => ({ state: resources.table, deadLetters: dead });
+    await deliver(outbox, { run: 1, sequence: 1, firstReceivedAt: 0, now: 0 }, { queueOf, overflow, addressesOf });
+  }
+
+  function consume(handler: SubscriberHandler, url = queueUrl) {
+    const controller = new AbortController();
+    const ended = consumeQueue(handler, { ...options, queueUrl: url, signal: controller.signal });
+    const stop = () => {
+      controller.abort();
+      return ended;
+    };
+    onTestFinished(stop);
+    return stop;
+  }
+
+  const deadLetters = async () =>
+    (await cloud.direct.sqs.send(new ReceiveMessageCommand({ QueueUrl: dead }))).Messages?.map(({ Body }) => Body) ??
+    [];
+  return { cloud, options, terms, dead, Key, item, send, consume, deadLetters };
+}
+
+test('a group stops at its first failure while others go on, and a retry repeats nothing that succeeded', async () => {
+  const { cloud, options, terms } = await setUp();
+  const Records = [
+    record('a', [row(1)], terms),
+    record('a', [row(2), row(3)], terms),
+    record('a', [row(4)], terms),
+    record('b', [row(5)], terms),
+  ];
+  const visibility: string[] = [];
+  cloud.fault = (operation, body) => void (operation.startsWith('Change') && visibility.push(body));
+  const seen: string[] = [];
+  const onError = vi.fn();
+  const failing = changeHandler(
+    ({ id }) => {
+      if (id === '003') throw new TypeError('secret\n    at secret');
+      seen.push(id);
+    },
+    { ...options, onError },
+  );
+  const { batchItemFailures } = await failing({ Records }, lambdaContext());
+  expect(batchItemFailures.map((each) => each.itemIdentifier)).toEqual([Records[1]?.messageId, Records[2]?.messageId]);
+  await failing({ Records }, lambdaContext());
+  expect(visibility.map((body) => JSON.parse(body).Entries)).toMatchObject(
+    [1, 2].map((VisibilityTimeout) => [{ VisibilityTimeout }, { VisibilityTimeout }]),
+  );
+  expect(JSON.stringify(options.log.error.mock.calls)).toMatch(/TypeError.*handler\.test/);
+  expect(JSON.stringify(options.log.error.mock.calls)).not.toContain('secret');
+  expect(onError).toHaveBeenCalledWith(expect.any(TypeError), [expect.objectContaining({ id: '003' })]);
+
+  cloud.fault = failOnce('PutItem', 'lose-reply');
+  const mended = changeHandler(({ id }) => seen.push(id), options);
+  expect(await mended({ Records }, lambdaContext())).toEqual({ batchItemFailures: [] });
+  expect(seen.sort()).toEqual([1, 2, 3, 4, 5].map(idOf));
+});
+
+test('a handler stops before its deadline, and saves its place even if a call hangs', async () => {
+  const { options, terms, item } = await setUp();
+  const Records = [
+    record(
+      's',
+      [1, 2, 3, 4].map((n) => row(n)),
+      terms,
+    ),
+  ];
+  let left = 10_000;
+  const slow = changeHandler(() => (left -= 3_000), options);
+  const response = await slow({ Records }, lambdaContext({ getRemainingTimeInMillis: () => left }));
+  expect([response.batchItemFailures.length, left]).toEqual([1, 4_000]);
+
+  const answered = vi.fn();
+  const hanging = changeHandler(({ id }) => id === '004' && never(), options);
+  hanging({ Records }, lambdaContext({ getRemainingTimeInMillis: () => 200 })).then(answered, answered);
+  await until('the last save', async () => (await item())?.place?.S?.includes('"last":"003"'));
+  expect(answered).not.toHaveBeenCalled();
+});
+
+test('an invocation that was overtaken cannot move the place back', async () => {
+  const { options, terms, item } = await setUp();
+  const Records = [record('s', [row(1)], terms), record('s', [row(2)], terms)];
+  const late = changeHandler(() => changeHandler(() => {}, options)({ Records }, lambdaContext()), options);
+  expect((await late({ Records }, lambdaContext())).batchItemFailures).toHaveLength(2);
+  expect((await item())?.place?.S).toBe('{"last":"002"}');
+});
+
+test('the stored place keeps its format, and a later format is refused', async () => {
+  const { cloud, options, terms, item, Key } = await setUp(3);
+  const Records = [record('s', [row(1), barrier(2, 0, 1), row(3)], terms)];
+  let stored: object | undefined;
+  const handler = changeHandler(
+    async ({ id }) => {
+      if (id === '003') throw new Error();
+    },
+    { ...options },
+  );
+  await handler({ Records }, lambdaContext());
+  await changeHandler(async () => {
+    stored = await item();
+    throw new Error();
+  }, options)({ Records }, lambdaContext());
+  await expect(`${JSON.stringify({ ...stored, stamp: { S: 'random' } }, null, 2)}\n`).toMatchFileSnapshot(
+    '../fixtures/subscriber-place-v1.json',
+  );
+  await cloud.direct.dynamodb.send(
+    new PutItemCommand({ TableName: terms.state, Item: { ...Key, format: { N: '2' } } }),
+  );
+  await handler({ Records }, lambdaContext());
+  expect(options.log.error.mock.lastCall?.[1].error).toMatch(/format 2.*Upgrade/);
+});
+
+test('only the bad event of a batch is set aside, exactly as it was sent', async () => {
+  const { options, terms, deadLetters } = await setUp(2);
+  const bad = JSON.stringify(row(2, '"}{\\')).replace('"note"', '"n":12345678901234567891,"note"');
+  const body = `{"version":1,"events":[${JSON.stringify(row(1))},${bad},${JSON.stringify(row(3))}]}`;
+  const Records = [{ ...record('s', [], terms), body }];
+  const calls: string[] = [];
+  const handler = batchHandler((events) => {
+    calls.push(events.map(({ id }) => Number(id)).join(''));
+    if (events.some(({ id }) => id === '002')) throw new Error();
+  }, options);
+  expect((await handler({ Records }, lambdaContext())).batchItemFailures).toHaveLength(1);
+  expect((await handler({ Records }, lambdaContext())).batchItemFailures).toHaveLength(0);
+  expect(calls).toEqual(['123', '1', '2', '2', '3']);
+  expect(await deadLetters()).toEqual([`{"version":1,"events":[${bad}]}`]);
+});
+
+test('an event that kills its Lambda is set aside, and one that died beside it is not', async () => {
+  const { options, terms, deadLetters } = await setUp(1);
+  const Records = [record('a', [row(1), row(2)], terms), record('b', [row(3)], terms)];
+  const seen = new Set<string>();
+  let deaths = 0;
+  for (let done = false; !done; ) {
+    let dead = false;
+    const handler = changeHandler(async ({ id }) => {
+      if (id === '002') dead = true;
+      if (id === '003' && deaths === 0) await never();
+      if (dead) await never();
+      seen.add(id);
+    }, options);
+    handler({ Records }, lambdaContext()).then(() => (done = true));
+    await until('an end', () => dead || done);
+    if (dead) deaths++;
+  }
+  expect([deaths, [...seen].sort()]).toEqual([2, ['001', '003']]);
+  expect((await deadLetters()).map((body) => JSON.parse(body ?? '').events[0].id)).toEqual(['002']);
+});
+
+test('large events and barriers can be set aside, and read from there by a handler', async () => {
+  const { send, consume, dead } = await setUp(1);
+  const notes = ['x'.repeat(500_000), randomBytes(400_000).toString('hex')];
+  await send({ compression: 'gzip', sharding: { by: 'key', count: 2 } }, (tray) => {
+    for (const [index, note] of notes.entries()) tray.add(JSON.stringify(row(index + 1, note)), 't');
+    tray.addNotice(JSON.stringify({ ...barrier(3, 0, 0), shard: undefined }), 't', 'truncate');
+  });
+  consume(changeHandler(() => Promise.reject(new Error()), { log: newLog() }));
+  const seen: unknown[] = [];
+  consume(
+    changeHandler((event) => seen.push(event.type === 'insert' ? notes.indexOf(String(event.after.note)) : event.type)),
+    dead,
+  );
+  await until('three dead letters', () => seen.length === 3);
+  expect(seen.sort()).toEqual([0, 1, 'truncate']);
+});
+
+test('over 16 shards a barrier is handled once, between the rows before and after it', async () => {
+  const { send, consume } = await setUp(2);
+  await send({ sharding: { by: 'key', count: 16 } }, (tray) => {
+    for (let n = 1; n <= 200; n++) {
+      if (n % 50 < 48) tray.add(JSON.stringify(row(n)), 't', String(n));
+      else tray.addNotice(JSON.stringify({ ...barrier(n, 0, 0), shard: undefined }), 't', 'truncate');
+    }
+  });
+  const seen: number[] = [];
+  const failures = new Set(['020', '099']);
+  consume(
+    changeHandler(
+      (event) => {
+        if (failures.delete(event.id) || 'shard' in event) throw new Error();
+        seen.push(Number(event.id));
+      },
+      { log: newLog() },
+    ),
+  );
+  await until('every event', () => seen.length >= 200);
+  expect(new Set(seen).size).toBe(200);
+  for (const n of seen.filter((each) => each % 50 >= 48)) expect(Math.max(...seen.slice(0, n))).toBe(seen[n - 1]);
+});
+
+test('an abort lets the call under way end, and leaves the rest for the next process', async () => {
+  const { send, consume } = await setUp();
+  await send({}, (tray) => {
+    for (const n of [1, 2]) tray.add(JSON.stringify(row(n)), 't');
+  });
+  const seen: string[] = [];
+  const stop: () => Promise<void> = consume(changeHandler(({ id }) => void (seen.push(id) && stop())));
+  await until('a call', () => seen.length);
+  await stop();
+  expect(seen).toEqual(['001']);
+  consume(changeHandler(({ id }) => seen.push(id)));
+  await until('the rest', () => seen.length > 1);
+  expect(seen).toEqual(['001', '002']);
+});
+
+test('the input that sqsEvent builds needs no AWS, and is a repeat only of itself', async () => {
+  const { cloud, options } = await setUp();
+  const handle = vi.fn().mockRejectedValueOnce(new Error());
+  const handler = changeHandler(handle, options);
+  const build = () => sqsEvent([{ id: '1', type: 'delete', table: 'sales.orders', key: { id: 1 } }]);
+  const input = build();
+  for (const each of [input, input, input, build()]) await handler(each, lambdaContext());
+  expect(handle).toHaveBeenCalledTimes(3);
+  expect(handle.mock.lastCall?.[0]).toMatchObject({
+    after: null,
+    meta: { row_kind: '-D', schema_name: 'sales', table_name: 'orders' },
+  });
+  expect(cloud.calls).toEqual({});
+});
+
+test.each([
+  ['{"version":1,"events":[{"op":"c","after":{"a":"secret"}}]}', /debezium-json/],
+  ['{"version":2}', /Upgrade/],
+  ['secret', /not one that pgwake sent/],
+  [JSON.stringify({ version: 1, events: [{ id: '1', shard: { index: 0, count: 2 } }] }), /no state table/],
+])('the message %s goes back with a reason', async (body, reason) => {
+  vi.stubEnv('AWS_LAMBDA_FUNCTION_NAME', 'f');
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const log = newLog();
+  const Records = [{ ...record('s', [], { subscription: 's' }), body }];
+  expect((await changeHandler(() => {}, { log })({ Records }, lambdaContext())).batchItemFailures).toHaveLength(1);
+  expect(log.error.mock.lastCall?.[1].error).toMatch(reason);
+  expect(JSON.stringify(log.error.mock.calls)).not.toContain('secret');
+});

@@ -1,0 +1,25 @@
+import { randomUUID } from 'node:crypto';
+import type { SQSRecord } from 'aws-lambda';
+import type { ChangeEvent } from '../../lib/protocol/events.js';
+import type { Terms } from '../../lib/protocol/terms.js';
+import { recordOf } from '../../lib/subscriber/invocation.js';
+import { changeEvent } from '../../lib/testing/index.js';
+
+export const idOf = (n: number) => String(n).padStart(3, '0');
+
+export const row = (n: number, note = '') =>
+  changeEvent({ id: idOf(n), type: 'insert', table: 'public.t', after: { note } });
+
+export const barrier = (n: number, index: number, count: number) =>
+  changeEvent({ id: idOf(n), type: 'truncate', table: 'public.t', shard: { index, count } });
+
+export function record(group: string, events: ChangeEvent[], terms: Terms, receipts = 1): SQSRecord {
+  const message = {
+    MessageId: randomUUID(),
+    ReceiptHandle: 'crafted',
+    Body: JSON.stringify({ version: 1, events }),
+    Attributes: { MessageGroupId: group, ApproximateReceiveCount: String(receipts) },
+    MessageAttributes: { pgwake: { DataType: 'String', StringValue: JSON.stringify(terms) } },
+  };
+  return recordOf(message, { region: 'us-east-1', account: '000000000000', name: 'shop-s.fifo' });
+}

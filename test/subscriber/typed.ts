@@ -1,0 +1,35 @@
+/** Compiled, not run, by types.test.ts. */
+import { changeHandler } from '../../lib/subscriber/index.js';
+import { sqsEvent } from '../../lib/testing/index.js';
+
+interface Tables {
+  'public.orders': { id: number; status: string };
+  'public.users': { email: string | null };
+}
+
+changeHandler<Tables>((event) => {
+  if (event.type === 'insert' && event.table === 'public.users') {
+    event.after.email satisfies string | null;
+    // @ts-expect-error: a column of another table
+    event.after.status;
+  }
+  if (event.table === 'public.orders' && event.type === 'update') {
+    event.after.id satisfies number;
+    event.before?.status satisfies string | undefined;
+    // @ts-expect-error: a large value that did not change is left out
+    event.after.status satisfies string;
+  }
+  if (event.type === 'delete') event.after satisfies null;
+  if (event.type === 'add_column') event.column satisfies string;
+  // @ts-expect-error: no such table
+  if (event.type === 'insert' && event.table === 'public.order') return;
+});
+
+sqsEvent<Tables>([
+  { type: 'insert', table: 'public.orders', after: { id: 1, status: 'new' } },
+  { type: 'delete', table: 'public.orders', key: { id: 1 } },
+  { type: 'drop_column', table: 'public.orders', column: 'note' },
+  // @ts-expect-error: a row of another table
+  { type: 'insert', table: 'public.orders', after: { email: null } },
+]);
+sqsEvent([{ type: 'update', table: 'any.table', after: { any: 1 } }]);
