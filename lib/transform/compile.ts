@@ -59,7 +59,12 @@ function build(expression: Expression, names: Names): Node {
     }
     case 'call': {
       const { name, operands } = expression;
-      return definitionOf(name, operands.length).build(operands.map(inner) as [Node], name.toUpperCase());
+      // Flink writes a unit of time as a bare word.
+      const takesUnit = /^timestamp(add|_?diff)$/.test(name);
+      const nodes = operands.map((operand, index) =>
+        takesUnit && index === 0 && operand.kind === 'name' ? untyped(operand.name) : inner(operand),
+      );
+      return definitionOf(name, operands.length).build(nodes as [Node], name.toUpperCase());
     }
     case 'cast':
       return cast(inner(expression.operand), expression.type, expression.lenient);

@@ -1,9 +1,11 @@
 import { nearest } from '../../config/nearest.js';
 import { unify } from './coercion.js';
 import { compare, orderOf } from './comparison.js';
+import { DATE_FUNCTIONS } from './date-functions.js';
 import { choose, coalesce } from './logic.js';
 import { derive, mayBeNull, type Node, refuse } from './node.js';
 import { NUMBER_FUNCTIONS } from './number-functions.js';
+import { PATTERN_FUNCTIONS } from './pattern-functions.js';
 import { type Definition, define } from './signature.js';
 import { TEXT_FUNCTIONS } from './text-functions.js';
 
@@ -26,6 +28,8 @@ const FUNCTIONS = new Map<string, Definition>(
   Object.entries({
     ...TEXT_FUNCTIONS,
     ...NUMBER_FUNCTIONS,
+    ...DATE_FUNCTIONS,
+    ...PATTERN_FUNCTIONS,
     coalesce: define(1, Infinity, coalesce),
     ifnull: define(2, 2, coalesce),
     if: define(3, 3, ([when, then, otherwise], name) => choose(name, [[when, then as Node]], otherwise)),

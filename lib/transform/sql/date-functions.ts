@@ -1,0 +1,128 @@
+import { addMonths, civil, instantText, isEndless, toInstant } from './calendar.js';
+import { coerce, convert } from './coercion.js';
+import { formatInstant, instantReader, isPostgresFormat, piecesOf } from './date-format.js';
+import { extract, stepOf, truncate } from './date-parts.js';
+import { divide, isSpecial, rescale, toDecimal } from './decimal.js';
+import { shift, span, times } from './interval.js';
+import {
+  DOUBLE,
+  fail,
+  fixed,
+  type Known,
+  type Node,
+  NUMBERS,
+  refuse,
+  resultOf,
+  strict,
+  TIME,
+  TIMESTAMP,
+  TIMESTAMPTZ,
+} from './node.js';
+import { argument, type Definition, type Definitions, define } from './signature.js';
+
+const DEFAULT_FORMAT = 'yyyy-MM-dd HH:mm:ss';
+
+const NOW: Node = {
+  ...resultOf(TIMESTAMPTZ),
+  nullable: false,
+  inputs: [],
+  evaluate: ({ time }) => instantText(BigInt(Math.floor(time)) * 1000n, TIMESTAMPTZ),
+};
+
+const now = (kind: Known): Definition => define(0, 0, () => convert(NOW, kind));
+const formatOf = (node: Node | undefined, otherwise = DEFAULT_FORMAT): string =>
+  node ? fixed('a date format', node) : otherwise;
+
+function format(name: string, node: Node, pattern: string, postgres: boolean): Node {
+  const pieces = piecesOf(pattern, postgres);
+  return strict('text', [coerce(name, node, TIMESTAMPTZ)], (text) => formatInstant(toInstant(text), pieces));
+}
+
+function parse(name: string, node: Node, pattern: string, kind: Known): Node {
+  const read = instantReader(piecesOf(pattern, isPostgresFormat(pattern)));
+  return strict(kind, [coerce(name, node, 'text')], (text) => instantText(read(text), kind));
+}
+
+/** `digits` is 0 for seconds and 3 for milliseconds. */
+function fromEpoch(node: Node, digits: number): Node {
+  return strict(TIMESTAMPTZ, [convert(node, 'numeric')], (text) =>
+    isSpecial(text)
+      ? fail('a date is out of range')
+      : instantText(toDecimal(rescale(text, 6 - digits)).units, TIMESTAMPTZ),
+  );
+}
+
+function part(unit: string, offset = 0): Definition {
+  return define(1, 1, ([node]) =>
+    strict('integer', [extract(unit, node)], (text) => String(Number.parseInt(text, 10) + offset)),
+  );
+}
+
+const difference = define(3, 3, ([unit, ...ends], name) => {
+  const step = stepOf(fixed('a unit of time', unit));
+  return strict(
+    'bigint',
+    ends.map((end) => coerce(name, end, TIMESTAMPTZ)),
+    (a, b) => {
+      const [from, to] = [toInstant(a), toInstant(b)];
+      if (isEndless(from) || isEndless(to)) fail('a date is infinite');
+      if (!step.months) return String((to - from) / span(step));
+      const [early, late] = from < to ? [from, to] : [to, from];
+      const [x, y] = [civil(early), civil(late)];
+      const months = (y.year - x.year) * 12 + y.month - x.month;
+      const whole = addMonths(early, months) > late ? months - 1 : months;
+      return String(Math.trunc(whole / step.months) * (from < to ? 1 : -1));
+    },
+  );
+});
+
+export const DATE_FUNCTIONS: Definitions = {
+  now: now(TIMESTAMPTZ),
+  current_timestamp: now(TIMESTAMPTZ),
+  transaction_timestamp: now(TIMESTAMPTZ),
+  localtimestamp: now(TIMESTAMP),
+  current_date: now('date'),
+  current_time: now(TIME),
+  localtime: now(TIME),
+  extract: define(2, 2, ([unit, node]) => extract(fixed('a field', unit), node as Node)),
+  date_part: define(2, 2, ([unit, node]) => convert(extract(fixed('a field', unit), node as Node), DOUBLE)),
+  date_trunc: define(2, 2, ([unit, node]) => truncate(fixed('a unit of time', unit), node as Node)),
+  ...Object.fromEntries(
+    ['year', 'quarter', 'month', 'week', 'hour', 'minute', 'second'].map((unit) => [unit, part(unit)]),
+  ),
+  dayofyear: part('doy'),
+  dayofmonth: part('day'),
+  dayofweek: part('dow', 1),
+  date_format: define(2, 2, ([node, pattern], name) => format(name, node, formatOf(pattern), false)),
+  to_char: define(2, 2, ([node, pattern], name) => format(name, node, formatOf(pattern), true)),
+  to_date: define(1, 2, ([node, pattern], name) => parse(name, node, formatOf(pattern, 'yyyy-MM-dd'), 'date')),
+  to_timestamp: define(1, 2, ([node, pattern], name) => {
+    if (!pattern)
+      return NUMBERS.includes(node.kind) ? fromEpoch(node, 0) : convert(coerce(name, node, 'text'), TIMESTAMP);
+    return parse(name, node, formatOf(pattern), isPostgresFormat(formatOf(pattern)) ? TIMESTAMPTZ : TIMESTAMP);
+  }),
+  to_timestamp_ltz: define(1, 2, ([node, precision], name) => {
+    const digits = precision ? precision.constant : '3';
+    if (digits !== '0' && digits !== '3') refuse(`${name} takes a precision of 0 or 3. Use one of them.`);
+    return fromEpoch(coerce(name, node, 'numeric'), Number(digits));
+  }),
+  from_unixtime: define(1, 2, ([node, pattern], name) =>
+    format(name, fromEpoch(coerce(name, node, 'numeric'), 0), formatOf(pattern), false),
+  ),
+  unix_timestamp: define(0, 2, ([node = NOW, pattern], name) => {
+    const at = pattern ? parse(name, node, formatOf(pattern), TIMESTAMPTZ) : convert(node, TIMESTAMPTZ);
+    return strict('bigint', [at], (text) =>
+      isEndless(toInstant(text)) ? fail('a date is infinite') : String(divide(toInstant(text), 1_000_000n, 'floor')),
+    );
+  }),
+  timestampadd: define(3, 3, ([unit, count, given], name) => {
+    const step = stepOf(fixed('a unit of time', unit));
+    const node = given as Node;
+    const kind = node.kind === TIMESTAMPTZ || (node.kind === 'date' && !step.micros) ? node.kind : TIMESTAMP;
+    return strict(kind, [argument(name, count as Node, 'bigint'), coerce(name, node, kind)], (n, text) =>
+      instantText(shift(toInstant(text), times(step, Number(n))), kind),
+    );
+  }),
+  timestampdiff: difference,
+  timestamp_diff: difference,
+};
