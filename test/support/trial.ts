@@ -20,13 +20,15 @@ export interface TrialOptions {
   server?: TestServer;
   /** Sends the pipeline's AWS calls through `trial.cloud`, which counts them and can fail them. */
   cloud?: boolean;
+  /** Subscriptions that get no inbox, because the test consumes their queues. */
+  consumed?: string[];
 }
 
 /** A database and a cloud for the current test, and a pipeline between them once it is started. */
 export async function startTrial(options: TrialOptions = {}): Promise<Trial> {
   const [database, cloud] = await Promise.all([createDatabase(options.server), startCloud()]);
   await database.sql(`create schema ${FENCE.schema}`, `create table ${FENCE.table} (n int primary key)`);
-  const trial = new Trial(database, cloud, options.cloud === true);
+  const trial = new Trial(database, cloud, options);
   onTestFinished(async ({ task }) => {
     await trial.close();
     if (task.result?.state === 'fail') console.error(`The pipeline's last logs:\n${trial.logs.slice(-30).join('\n')}`);
@@ -53,6 +55,7 @@ export class Trial {
   readonly #database: TestDatabase;
   readonly #cloud: Cloud;
   readonly #faulty: boolean;
+  readonly #consumed: string[];
   readonly #inboxes = new Map<string, Inbox>();
   readonly #connections: LocalCloud[] = [];
   readonly #log: Log = {
@@ -65,10 +68,11 @@ export class Trial {
   #running: { stop: AbortController; ended: Promise<void> } | undefined;
   #fences = 0;
 
-  constructor(database: TestDatabase, cloud: Cloud, faulty: boolean) {
+  constructor(database: TestDatabase, cloud: Cloud, options: TrialOptions) {
     this.#database = database;
     this.#cloud = cloud;
-    this.#faulty = faulty;
+    this.#faulty = options.cloud === true;
+    this.#consumed = options.consumed ?? [];
     ({ name: this.name, major: this.major, sql: this.sql, connect: this.connect } = database);
   }
 
@@ -221,6 +225,7 @@ export class Trial {
     const { config } = parseConfig(this.#file(settings), 'pipeline.yaml', { env: {} });
     const direct = await this.#open(config, String(this.#cloud.direct.endpoint));
     for (const { name } of config.pipeline.subscriptions) {
+      if (this.#consumed.includes(name)) continue;
       const keeps = (event: ChangeEvent): boolean => name === FENCE.subscription || event.table !== FENCE.table;
       if (!this.#inboxes.has(name)) this.#inboxes.set(name, new Inbox(direct, name, keeps, this.#log));
     }

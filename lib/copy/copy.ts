@@ -1,0 +1,68 @@
+import pg from 'pg';
+import type { ChangeEvent } from '../protocol/events.js';
+import { type ApplyOptions, applyEvents } from './apply.js';
+
+/** A URL, or the settings of a `pg` pool. */
+export type CopyConnection = string | pg.PoolConfig;
+
+export interface CopyOptions extends ApplyOptions {
+  /** A function is asked again after a failure to connect, so it can fetch a password that rotates. */
+  connection: CopyConnection | (() => CopyConnection | Promise<CopyConnection>);
+}
+
+const POOL: pg.PoolConfig = {
+  max: 4,
+  allowExitOnIdle: true,
+  connectionTimeoutMillis: 30_000,
+  fallback_application_name: 'pgwake copy',
+};
+
+/** The database that holds the copy. It connects when it is first needed. */
+export class Copy {
+  readonly #options: CopyOptions;
+  #pool: Promise<pg.Pool> | undefined;
+
+  constructor(options: CopyOptions) {
+    this.#options = options;
+  }
+
+  /** Applies a run of one message group's events in one transaction. */
+  async apply(events: readonly ChangeEvent[]): Promise<void> {
+    const client = await this.#connect();
+    try {
+      await applyEvents(client, events, this.#options);
+      client.release();
+    } catch (error) {
+      client.release(true);
+      throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    const pool = this.#pool;
+    this.#pool = undefined;
+    await pool?.then((open) => open.end(), ignore);
+  }
+
+  async #connect(): Promise<pg.PoolClient> {
+    this.#pool ??= this.#open();
+    const pool = this.#pool;
+    try {
+      return await (await pool).connect();
+    } catch (error) {
+      // It is not ended, as other calls may be waiting on it. Its connections close once they are idle.
+      if (this.#pool === pool) this.#pool = undefined;
+      throw error;
+    }
+  }
+
+  async #open(): Promise<pg.Pool> {
+    const { connection } = this.#options;
+    const given = typeof connection === 'function' ? await connection() : connection;
+    const pool = new pg.Pool({ ...POOL, ...(typeof given === 'string' ? { connectionString: given } : given) });
+    // A lost connection fails its next query. Unheard, it would end the process.
+    return pool.on('error', ignore).on('connect', (client) => client.on('error', ignore));
+  }
+}
+
+function ignore(): void {}

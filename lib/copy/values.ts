@@ -1,0 +1,58 @@
+import { Failure } from '../failure.js';
+import type { JsonValue } from '../protocol/events.js';
+
+/** A column as the copy has it. */
+export interface Column {
+  name: string;
+  type: string;
+  required: boolean;
+  /** The name of the type beneath any domains and arrays, and how many arrays lie above it. */
+  base: string;
+  depth: number;
+  delimiter: string;
+}
+
+const BOUNDS = /^(\[-?\d+:-?\d+\])+=\{/;
+
+/** Turns an event's value back into the text that PostgreSQL reads. */
+export function textOf(value: JsonValue | undefined, column: Column, depth: number = column.depth): string | null {
+  if (value === null || value === undefined) return null;
+  if (typeof value === 'string') {
+    // Where an array is due, a string is already PostgreSQL's text.
+    return column.base === 'bytea' && depth === 0 ? `\\x${Buffer.from(value, 'base64').toString('hex')}` : value;
+  }
+  if (depth === 0 && (/^jsonb?$/.test(column.base) || (typeof value === 'object' && !Array.isArray(value)))) {
+    throw new Failure(
+      'operator',
+      `The column ${column.name} came as embedded JSON, which cannot be copied exactly: remove json.handling from the pipeline.`,
+    );
+  }
+  if (!Array.isArray(value)) return Object.is(value, -0) ? '-0' : String(value);
+  return arrayText(value, column, depth, depth > 1 ? outerDimensions(value) : Number.POSITIVE_INFINITY);
+}
+
+function arrayText(array: JsonValue[], column: Column, depth: number, dimensions: number): string {
+  const items = array.map((item) => {
+    if (Array.isArray(item) && dimensions > 1) return arrayText(item, column, depth, dimensions - 1);
+    const text = textOf(item, column, Math.max(depth - 1, 0));
+    return text === null ? 'NULL' : `"${text.replace(/["\\]/g, '\\$&')}"`;
+  });
+  return `{${items.join(column.delimiter)}}`;
+}
+
+/** In an array of a domain over arrays, nothing says whose a dimension is. The outer one gets as few as it can. */
+function outerDimensions(array: JsonValue[]): number {
+  const isElement = (item: JsonValue): boolean => item === null || Array.isArray(item) || BOUNDS.test(String(item));
+  const lengths = new Set(array.map((item) => (Array.isArray(item) ? item.length : 0)));
+  const mayHaveMore = lengths.size === 1 && !lengths.has(0) && array.flat().every(isElement);
+  return mayHaveMore && array.some((item) => shapeOf(item) === null) ? 1 + outerDimensions(array.flat()) : 1;
+}
+
+/** The lengths of a value's dimensions, or null if one array could not hold it. */
+function shapeOf(value: JsonValue): string | null {
+  if (!Array.isArray(value)) return typeof value === 'string' && BOUNDS.test(value) ? null : '';
+  const [first = '', ...others] = value.map(shapeOf);
+  return first === null || first === '0,' || others.some((other) => other !== first)
+    ? null
+    : `${value.length},${first}`;
+}

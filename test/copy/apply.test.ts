@@ -1,0 +1,87 @@
+import { expect, test } from 'vitest';
+import { applyEvents } from '../../lib/copy/apply.js';
+import type { ChangeEvent } from '../../lib/protocol/events.js';
+import { createDatabase } from '../support/postgres.js';
+import { contentsOf } from './contents.js';
+
+let count = 1000;
+function event(type: string, fields = {}, partition_name?: string) {
+  const meta = { schema_name: 'public', table_name: 't', partition_name };
+  return { id: String(count++), type, table: 'public.t', meta, ...fields } as ChangeEvent;
+}
+const column = (name: string, type: string, more = {}) => ({ name, type, nullable: true, default: null, ...more });
+const schema = (...columns: object[]) => ({
+  schema: { columns: [column('id', 'integer', { nullable: false }), ...columns], primary_key: ['id'] },
+});
+const read = (id: number, more = {}, partition?: string) =>
+  event('read', { key: { id }, after: { id, ...more } }, partition);
+
+async function open() {
+  const database = await createDatabase();
+  return {
+    ...database,
+    apply: (...events: ChangeEvent[]) => applyEvents(database.client, events),
+    table: async () => (await contentsOf(database, ['public'])).t,
+  };
+}
+
+test('backfills that overlap each sweep what was not touched since their own beginning', async () => {
+  const { apply, table } = await open();
+  const [a, b] = ['public.a', 'public.b'];
+  await apply(event('create_table', schema()), read(1, {}, a), read(2, {}, a), read(3, {}, b), read(4, {}, b));
+  await apply(event('backfill_begin'), read(1, {}, a), read(3, {}, b));
+  await apply(event('backfill_begin', { partition: a, bound: null }), read(2, {}, a));
+  await apply(event('backfill_end', { partition: a, bound: null }));
+  expect((await table())?.rows).toEqual(['(2)', '(3)', '(4)']);
+  await apply(event('backfill_end'));
+  expect((await table())?.rows).toEqual(['(2)', '(3)']);
+});
+
+test('values with no cast are null until their backfill, and NOT NULL returns at its end', async () => {
+  const { apply, table } = await open();
+  const v = (type: string) => schema(column('v', type, { nullable: false }));
+  await apply(event('create_table', v('text')), read(1, { v: 'one' }), read(2, { v: 'two' }));
+  await apply(event('alter_column_type', { column: 'v', ...v('integer') }), event('backfill_begin'));
+  await apply(event('update', { key: { id: 3 }, after: { id: 3 }, unchanged: ['v'] }));
+  expect(await table()).toMatchObject({ columns: ['id integer t', 'v integer f'], rows: ['(1,)', '(2,)'] });
+  await apply(read(1, { v: 1 }), read(3, { v: 3 }), event('backfill_end'));
+  expect(await table()).toMatchObject({ columns: ['id integer t', 'v integer t'], rows: ['(1,1)', '(3,3)'] });
+});
+
+test('a repeated create_table keeps the rows and brings the columns up to date', async () => {
+  const { apply, table } = await open();
+  await apply(event('create_table', schema(column('a', 'integer'), column('b', 'text'))), read(1, { a: 2, b: 'x' }));
+  await apply(event('create_table', schema(column('a', 'bigint'), column('c', 'text'))));
+  expect(await table()).toMatchObject({ columns: ['id integer t', 'a bigint f', 'c text f'], rows: ['(1,2,)'] });
+});
+
+test('text that is more than a type or an expression is not run', async () => {
+  const { apply, table } = await open();
+  const columns = [
+    column('a', 'int, drop id'),
+    column('b', 'integer', { default: '1), drop id, alter b set default (1' }),
+    column('c', 'integer', { default: '1]; drop table public.t; select array[1' }),
+  ];
+  await apply(event('create_table', schema(...columns)), read(1, {}, 'public.a'));
+  await apply(event('drop_partition', { partition: 'public.b', bound: 'false) or (true' }));
+  expect(await table()).toMatchObject({
+    columns: ['id integer t', 'a text f', 'b integer f', 'c integer f'],
+    rows: ['(1,,,)'],
+  });
+});
+
+test("a table of someone else's is refused, and a failed call changes nothing and quotes no value", async () => {
+  const { apply, table, sql, client } = await open();
+  await sql('create table t (mine int)');
+  await expect(apply(event('create_table', schema()))).rejects.toThrow('the copy did not make it');
+  const tableName = ({ name }: { name: string }) => ({ schema: 'Other "one"', name });
+  await applyEvents(client, [event('create_table', schema()), read(7)], { tableName });
+  expect(await sql('table "Other ""one""".t')).toEqual([{ id: 7 }]);
+
+  await sql('drop table t');
+  await apply(event('create_table', schema(column('n', 'integer'))), read(1));
+  const failure = await apply(event('truncate'), read(2, { n: 'secret' })).catch((error) => error);
+  expect(failure.message).toMatch(/22P02: a value does not fit/);
+  expect(failure.message).not.toContain('secret');
+  expect((await table())?.rows).toEqual(['(1,)']);
+});
