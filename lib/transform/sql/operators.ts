@@ -95,7 +95,10 @@ function field(operator: '->' | '->>' | '#>' | '#>>', json: Node, key: Node): No
   }
   const indexed = INTEGERS.includes(key.kind);
   const step = indexed ? key : coerce(operator, key, 'text');
-  return strict(result, [json, step], (text, at) => finish(descend(text, [indexed ? Number(at) : at])), true);
+  // To an index, a jsonb scalar is an array of one.
+  const listed = (text: string): string =>
+    indexed && json.kind === 'jsonb' && !/^[[{]/.test(text) ? `[${text}]` : text;
+  return strict(result, [json, step], (text, at) => finish(descend(listed(text), [indexed ? Number(at) : at])), true);
 }
 
 function pathOf(text: string): string[] {
