@@ -101,6 +101,8 @@ export interface Statement {
   relations: Description[];
   droppedRelations: number[];
   adoption?: Adoption;
+  /** The slot was lost. The relations are all that are captured, and their OIDs may mean other tables than before. */
+  restart?: { backfill: boolean };
   /** Only from an event trigger. Without it, the changes were found some time after they were made. */
   witness?: Witness;
 }

@@ -45,6 +45,8 @@ export class Lineage {
   readonly #nodes: Map<number, Node>;
   /** Each table's own relation, where it has one. */
   readonly #principals = new Map<string, number>();
+  /** The hidden columns of relations that were forgotten, by the relation's name. */
+  readonly #secrets = new Map<string, { oid: number; hidden: HiddenColumn[] }>();
   readonly #scope: Scope;
   readonly #config: string;
 
@@ -94,8 +96,22 @@ export class Lineage {
     const node = this.#nodes.get(description.oid);
     // A detached partition keeps its parent's secrets, under attnums of its own.
     const inherited = this.shapeOwner(description.oid)?.hidden.map((column) => ({ ...column, attnum: null }));
-    const before = (node?.shared ? inherited : node?.hidden) ?? [];
+    const before = (node?.shared ? inherited : node?.hidden) ?? this.#secretsOf(description);
     return hideColumns(description, this.place(description)?.table ?? description, before, this.#scope);
+  }
+
+  #secretsOf(description: Description): HiddenColumn[] {
+    const { oid, hidden = [] } = this.#secrets.get(qualified(description)) ?? {};
+    // A table restored from a dump has new attnums.
+    return oid === description.oid ? hidden : hidden.map((column) => ({ ...column, attnum: null }));
+  }
+
+  /** Forgets every relation, but not which of its columns are hidden. */
+  forget(): void {
+    for (const [oid, node] of [...this.#nodes]) {
+      if (node.hidden.length) this.#secrets.set(qualified(node), { oid, hidden: node.hidden });
+      this.#set(oid, null);
+    }
   }
 
   /** Forgets the relations that a changed configuration no longer captures. */

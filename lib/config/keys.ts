@@ -55,6 +55,8 @@ export const KEYS = {
     'columns.exclude': list.default([]),
     // Leaves room for `_dev` and the publications' suffixes within PostgreSQL's 63 bytes.
     'slot.name': matching(/^[\w-]{1,50}$/, 'at most 50 ASCII letters, digits, - and _').optional(),
+    'slot.on-loss': choice('stop', 'backfill', 'continue').default('stop'),
+    setup: choice('auto', 'external').default('auto'),
     'scan.startup.mode': choice('initial', 'latest-offset', 'snapshot').default('initial'),
     'scan.incremental.snapshot.chunk.size': integer(1, 1_000_000).default(8096),
     'scan.snapshot.rows-per-second': integer(1, 100_000_000).optional(),

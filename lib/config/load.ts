@@ -69,6 +69,8 @@ export function parseConfig(text: string, file: string, options: LoadOptions = {
     ddlCapture: source.values['ddl.capture'],
     includeStatement: source.values['ddl.include-statement'],
     embedsJson: source.values['json.handling'] === 'embed',
+    onLoss: source.values['slot.on-loss'],
+    setup: source.values.setup,
     lingerMs: settings['batch.linger'],
     allTables: source.values['publication.all-tables'],
     transforms: readTransforms(top.child('transform'), database, reading),

@@ -41,6 +41,9 @@ export interface Pipeline {
   database: string;
   /** A valid slot name of at most 54 characters, which leaves room for the publications' suffixes. */
   slot: string;
+  onLoss: 'stop' | 'backfill' | 'continue';
+  /** Under `external`, a DBA has run the SQL, and the reader installs nothing. */
+  setup: 'auto' | 'external';
   lingerMs: number;
   tables: TablePattern[];
   partitionRules: PartitionRule[];

@@ -5,8 +5,7 @@ import { type Environment, expand } from './environment.js';
 import { failureAt } from './file.js';
 import { FLINK_ONLY, KEYS, type SectionName } from './keys.js';
 import { nearest } from './nearest.js';
-import { UNBUILT } from './unbuilt.js';
-import { fold, nested } from './values.js';
+import { nested } from './values.js';
 
 /** What all the sections of one file share. */
 export interface Reading {
@@ -94,19 +93,8 @@ export class Section<N extends SectionName> {
     } else if (!known.includes(key)) throw this.#failure(line, unknownKey(key, this.#name));
     else if (FLINK_ONLY[this.#name]?.includes(key)) {
       this.reading.warnings.push(`${this.reading.file}:${line}: ${key} is for Flink, and has no effect here.`);
-    } else if (Object.hasOwn(UNBUILT[this.#name], key)) this.#refuseUnbuilt(key, entry);
-    else if (this.#entries.has(key)) throw this.#failure(line, `${key} is set twice. Keep one.`);
+    } else if (this.#entries.has(key)) throw this.#failure(line, `${key} is set twice. Keep one.`);
     else if (content !== null) this.#entries.set(key, entry);
-  }
-
-  #refuseUnbuilt(key: string, entry: Value): void {
-    const { line, content } = entry;
-    if (content === null || (Array.isArray(content) && content.length === 0)) return;
-    const accepted = UNBUILT[this.#name][key] ?? [];
-    if (accepted.length === 0) throw this.#failure(line, `${key} is not built yet. Remove it.`);
-    const value = this.#plain(entry);
-    if (typeof value === 'string' && accepted.map(fold).includes(fold(value))) return;
-    throw this.#failure(line, `${key} other than ${accepted[0]} is not built yet. Set it to that, or remove it.`);
   }
 
   #plain({ line, content }: Value): unknown {
@@ -122,7 +110,7 @@ export class Section<N extends SectionName> {
 }
 
 function knownKeys(name: SectionName): string[] {
-  return [...Object.keys(KEYS[name].shape), ...Object.keys(UNBUILT[name]), ...(FLINK_ONLY[name] ?? [])];
+  return [...Object.keys(KEYS[name].shape), ...(FLINK_ONLY[name] ?? [])];
 }
 
 function unknownKey(key: string, name: SectionName): string {

@@ -37,7 +37,8 @@ export function backfillsFor(outcome: Described, circumstances: Circumstances): 
   ) {
     return [...requests, { reason: 'rewrite', subscriptions }];
   }
-  const attached = [...filled].filter((oid) => !table.members.get(oid)?.partitioned);
+  // After a slot loss every relation is new to us, and none to subscribers.
+  const attached = [...(statement.restart ? [] : filled)].filter((oid) => !table.members.get(oid)?.partitioned);
   return [
     ...requests,
     ...rewritten.map((relation): Request => ({ reason: 'rewrite', relation, subscriptions })),

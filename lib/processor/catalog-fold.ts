@@ -14,6 +14,7 @@ import { backfillsFor, type Circumstances } from './backfill-causes.js';
 import type { Catalog } from './catalog.js';
 import { Halt } from './halt.js';
 import { tellArrivals, tellDepartures, tellTruncate } from './partition-events.js';
+import { Restart } from './restart.js';
 import type { Scheduler } from './scheduler.js';
 import { tellNews } from './schema-events.js';
 import type { Teller } from './teller.js';
@@ -49,11 +50,20 @@ export class CatalogFold {
     // Until its adoption a table keeps its rule, for as long as that fits it.
     const isEarly = phase !== 'running' && !statement.adoption;
     const rules: Rules = (source, part) => [...(part && isEarly ? [part.rule] : []), this.#ruleFor(source)];
+    const restart = statement.restart && (await this.#restart(teller));
     const outcomes = await this.#foldMoves(lineage.apply(statement), rules);
+    outcomes.unshift(...(restart?.dropped() ?? []));
     const reason = objection(outcomes, behavior);
     if (reason !== null) throw new Halt(reason);
     this.#tell(outcomes, { phase, statement }, teller);
     if (statement.adoption?.last) await this.#catchUp(teller);
+    restart?.schedule(statement.restart?.backfill === true);
+  }
+
+  async #restart(teller: Teller): Promise<Restart> {
+    const tables = (await this.#everyTable()).filter(({ shape }) => shape).map((table) => this.#catalog.change(table));
+    this.#catalog.lineage.forget();
+    return new Restart(tables, this.#scheduler, teller);
   }
 
   /** After a halt, rules take effect at once where they fit: the old ones might never get as far as the adoption. */

@@ -37,8 +37,8 @@ export function tellDepartures(outcome: Outcome, behavior: Behavior, teller: Tel
 }
 
 /** With no trigger, an attached table cannot be told from a new one, and only its backfill shows it. */
-export function tellArrivals(outcome: Outcome, { witness, adoption }: Statement, teller: Teller): void {
-  if (outcome.kind !== 'described' || outcome.created || !(witness || adoption)) return;
+export function tellArrivals(outcome: Outcome, { witness, adoption, restart }: Statement, teller: Teller): void {
+  if (outcome.kind !== 'described' || outcome.created || restart || !(witness || adoption)) return;
   const { table } = outcome;
   const young = new Set(witness?.young);
   for (const oid of outcome.newcomers) {

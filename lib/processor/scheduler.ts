@@ -89,6 +89,13 @@ export class Scheduler {
     }
   }
 
+  /** Removes all of a table's jobs, and returns the subscriptions that were waiting for any. */
+  abandon(table: Table): string[] {
+    const jobs = this.#jobs.of(qualified(table));
+    for (const job of jobs) this.#jobs.remove(job);
+    return jobs.flatMap(({ subscriptions }) => subscriptions);
+  }
+
   /** Brings the jobs of a table that has changed into line with it. It was called `name` until now. */
   reconcile(name: string, table: Table, { rekeyed }: { rekeyed: boolean }): void {
     const readers = this.#readers(table);

@@ -56,6 +56,8 @@ export interface ReaderRecord extends Versioned {
   timeline: number;
   /** The slot has been acknowledged no further than this LSN. */
   acknowledged: string;
+  /** The epoch has risen for a lost slot, and no run has yet taken the new one. */
+  lost?: true;
   /** `scan.startup.mode: snapshot` has done its work, so the slot is not missed. */
   finished?: true;
 }

@@ -34,13 +34,18 @@ export class Claim {
       epoch: previous?.value.epoch ?? 1,
       systemId: server.systemId,
       timeline: server.timeline,
-      acknowledged: previous?.value.acknowledged ?? formatLsn(server.confirmed),
+      acknowledged: previous && !previous.value.lost ? previous.value.acknowledged : formatLsn(server.confirmed),
     };
     return new Claim(store, await write(store, previous, value), config);
   }
 
   get acknowledged(): Lsn {
     return parseLsn(this.#record.value.acknowledged);
+  }
+
+  /** The next run starts over. */
+  async lose(): Promise<void> {
+    await noteLoss(this.#store, this.#record);
   }
 
   /** Must come before the slot is dropped. */
@@ -55,12 +60,20 @@ export class Claim {
   }
 }
 
+/** Must come before the slot is made anew, so that a crash in between cannot hide the loss. */
+export async function noteLoss(store: Store, record: Revised<ReaderRecord>): Promise<void> {
+  if (!record.value.lost) await write(store, record, { ...record.value, epoch: record.value.epoch + 1, lost: true });
+}
+
 async function write(
   store: Store,
   from: Revised<ReaderRecord> | undefined,
   value: ReaderRecord,
 ): Promise<Revised<ReaderRecord>> {
-  const next = { revision: `${value.run}.${value.acknowledged}${value.finished ? '.finished' : ''}`, value };
+  const next = {
+    revision: `${value.run}.${value.acknowledged}${value.finished ? '.finished' : ''}${value.lost ? '.lost' : ''}`,
+    value,
+  };
   if (await store.swapRecord(KEYS.reader, from?.revision, next)) return next;
   throw new Failure('transient', 'Another reader has started a run of this pipeline.');
 }

@@ -8,6 +8,7 @@ import { preflight } from '../postgres/preflight.js';
 import { ensurePublications, readPublications } from '../postgres/publications.js';
 import { survey } from '../postgres/survey.js';
 import { configHash, readCheckpoint, readPipeline, readReaderRecord } from '../protocol/state.js';
+import { noteLoss } from './claim.js';
 import { checkNames } from './naming.js';
 import { pause } from './nap.js';
 import type { ReaderOptions } from './ports.js';
@@ -20,6 +21,8 @@ export interface Prepared {
   slot: Slot;
   systemId: string;
   timeline: number;
+  /** The slot was lost, and this one takes its place. */
+  isAfterLoss: boolean;
 }
 
 const LOCK_RETRY_MS = 250;
@@ -38,7 +41,8 @@ export async function prepare(
 
   // The slot first: whoever acknowledges it has written the record before.
   const found = await readSlot(client, pipeline.slot);
-  const record = (await readReaderRecord(store))?.value;
+  const stored = await readReaderRecord(store);
+  const record = stored?.value;
   if (record?.finished) {
     throw new Failure(
       'input',
@@ -52,18 +56,23 @@ export async function prepare(
     );
   }
   const publications = await readPublications(client, pipeline.slot);
-  if (record) {
-    const loss = lossIn(found, record, systemId) ?? (publications.complete ? null : 'has lost a publication');
-    if (loss) throw slotLoss(pipeline.slot, loss);
-  } else if ((found || publications.any) && !(found?.fits !== false && (await isRegistered(client, pipeline.slot)))) {
+  const loss = record && (lossIn(found, record, systemId) ?? (publications.complete ? null : 'has lost a publication'));
+  if (loss && pipeline.onLoss === 'stop') throw slotLoss(pipeline, loss);
+  const isForeign = !record && (found || publications.any) && !(await isRegistered(client, pipeline.slot));
+  if (isForeign || found?.fits === false) {
     throw new SlotBusy(
       'input',
       `Something else has a slot or publication named after ${pipeline.slot}: set another slot.name.`,
     );
-  } else if (found && (found.invalid || !publications.complete)) {
-    // Left by a pipeline that kept no state, and of no use to this one.
-    await client.query('select pg_drop_replication_slot($1)', [pipeline.slot]);
   }
+  if (stored && loss) {
+    warn(slotLoss(pipeline, loss).message);
+    await noteLoss(store, stored);
+  }
+  const isResuming = record && !loss;
+  // One that can be read is kept: after an upgrade it may have been made by hand, before writes began again.
+  if (found && (found.invalid || !publications.complete))
+    await client.query('select pg_drop_replication_slot($1)', [pipeline.slot]);
 
   let relations = await survey(client, pipeline.slot, scope, major);
   const ofNames = await checkNames(client, pipeline, relations);
@@ -87,13 +96,13 @@ export async function prepare(
   if (publications.allTables) relations = await survey(client, pipeline.slot, scope, major);
   await ensurePublications(database, relations);
   // Once the stream runs, tables that are locked now can join later. Before it does, their changes would be missed.
-  while (!(await publishCaptured(database)).complete && !record) await pause(LOCK_RETRY_MS, signal);
+  while (!(await publishCaptured(database)).complete && !isResuming) await pause(LOCK_RETRY_MS, signal);
 
   if (!(await readSlot(client, pipeline.slot))) {
-    if (record) throw slotLoss(pipeline.slot, 'is gone');
-    await createSlot(client, config, signal, telemetry.log);
+    if (isResuming) throw slotLoss(pipeline, 'is gone');
+    await createSlot(database, config, signal, telemetry.log);
   }
   const slot = await readSlot(client, pipeline.slot);
   if (!slot) throw new Failure('transient', `The slot ${pipeline.slot} was dropped as soon as it was made.`);
-  return { database, slot, systemId, timeline };
+  return { database, slot, systemId, timeline, isAfterLoss: Boolean(loss) };
 }

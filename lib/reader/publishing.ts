@@ -11,7 +11,7 @@ export async function publishCaptured(database: Database): Promise<{ complete: b
   const { client, pipeline, scope, major, logs, signals, warn } = database;
   const own = [...logs, signals];
   const { complete, allTables } = await readPublications(client, pipeline.slot);
-  if (!complete) throw slotLoss(pipeline.slot, 'has lost a publication');
+  if (!complete) throw slotLoss(pipeline, 'has lost a publication');
   const relations = await survey(client, pipeline.slot, scope, major);
   const left = await applyMembership(client, pipeline.slot, planMembership(relations, { major, allTables, own }));
 

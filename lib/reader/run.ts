@@ -6,12 +6,14 @@ import { readIndex, readReaderRecord } from '../protocol/state.js';
 import { Backfills } from './backfill/backfills.js';
 import { Claim } from './claim.js';
 import { Confirmer } from './confirmer.js';
+import { Continuity, Forked } from './continuity.js';
 import { Inflow } from './inflow.js';
 import { Ledger } from './ledger.js';
 import { Outflow } from './outflow.js';
 import type { ReaderOptions } from './ports.js';
 import { type Prepared, prepare } from './prepare.js';
 import { Relations } from './relations.js';
+import { owesRestart, restartStatement } from './restart.js';
 import { lossIn, readSlot, slotLoss } from './slot.js';
 import { Translator } from './translator.js';
 import { adopt, Upkeep } from './upkeep.js';
@@ -59,11 +61,15 @@ interface Held extends Prepared {
 }
 
 /** Notes the run. Nobody else can move the slot now, so this is the look at it that counts. */
-async function stakeClaim({ database, slot, systemId, timeline }: Prepared, { store }: RunOptions): Promise<Claim> {
+async function stakeClaim(
+  { database, slot, systemId, timeline, isAfterLoss }: Prepared,
+  { store }: RunOptions,
+): Promise<Claim> {
   const { client, pipeline } = database;
   const previous = await readReaderRecord(store);
-  const loss = previous && lossIn(await readSlot(client, pipeline.slot), previous.value, systemId);
-  if (loss) throw slotLoss(pipeline.slot, loss);
+  const isNoted = isAfterLoss && previous?.value.lost;
+  const loss = previous && !isNoted && lossIn(await readSlot(client, pipeline.slot), previous.value, systemId);
+  if (loss) throw slotLoss(pipeline, loss);
   return Claim.stake(store, pipeline, previous, { systemId, timeline, confirmed: slot.confirmed }, Date.now());
 }
 
@@ -102,7 +108,9 @@ async function follow(held: Held, options: RunOptions): Promise<void> {
     outflow.cut();
     const checkpoint = await confirmer.opened(options.patienceMs);
     const lineage = new Lineage(await readIndex(options.store, checkpoint), database.scope, config);
-    const adopted = lineage.isAdopted;
+    const restarts = owesRestart(checkpoint, epoch);
+    const adopted = lineage.isAdopted || restarts;
+    const continuity = new Continuity(restarts ? null : checkpoint.commit, held.slot.confirmed);
     backfills = new Backfills(options, { database, lineage, ledger, outflow, signal });
     await backfills.follow(checkpoint);
     const upkeep = new Upkeep(database, lineage, signal);
@@ -116,9 +124,13 @@ async function follow(held: Held, options: RunOptions): Promise<void> {
       onStatement: ({ relations }) => upkeep.notice(relations.some(({ trust }) => trust !== 'whole')),
       onRows: (count) => options.telemetry.meter.count('RowsRead', count),
     });
+    if (restarts) translator.restart(await restartStatement(database, config), held.slot.confirmed);
     inflow.start(
       stream,
-      (arrival, lsn) => translator.take(arrival, lsn),
+      (arrival, lsn) => {
+        continuity.check(arrival, lsn);
+        return translator.take(arrival, lsn);
+      },
       () => outflow.congested,
     );
     confirming = confirmer.run().catch(fail);
@@ -134,6 +146,13 @@ async function follow(held: Held, options: RunOptions): Promise<void> {
   inflow.stop();
   outflow.close();
   await confirming;
+  if (signal.reason instanceof Forked) {
+    if (database.pipeline.onLoss !== 'stop') await claim.lose();
+    throw slotLoss(
+      database.pipeline,
+      'is on a server that lacks changes already delivered, as after a restore or a failover',
+    );
+  }
   if (isFinished) return claim.finish();
   if (!options.signal.aborted) throw signal.reason;
   await confirmer.finish();

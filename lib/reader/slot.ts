@@ -1,7 +1,8 @@
 import type pg from 'pg';
-import type { Config } from '../config/pipeline.js';
+import type { Config, Pipeline } from '../config/pipeline.js';
 import { Failure } from '../failure.js';
 import { withClient } from '../postgres/connection.js';
+import type { Database } from '../postgres/database.js';
 import { explain } from '../postgres/explain.js';
 import { row, rows } from '../postgres/query.js';
 import { formatLsn, type Lsn, parseLsn } from '../protocol/position.js';
@@ -36,7 +37,12 @@ export async function readSlot(client: pg.Client, name: string): Promise<Slot | 
 }
 
 /** PostgreSQL first waits for every open transaction that has written, which can take any time. */
-export async function createSlot(client: pg.Client, config: Config, signal: AbortSignal, log: Log): Promise<void> {
+export async function createSlot(
+  { client, major }: Database,
+  config: Config,
+  signal: AbortSignal,
+  log: Log,
+): Promise<void> {
   const { pid } = await row<{ pid: number }>(client, 'select pg_backend_pid() as pid');
   const cancel = (): void => {
     withClient(config.connection, 'reader', (other) => rows(other, 'select pg_cancel_backend($1)', [pid])).catch(
@@ -50,7 +56,9 @@ export async function createSlot(client: pg.Client, config: Config, signal: Abor
   signal.addEventListener('abort', cancel);
   try {
     signal.throwIfAborted();
-    await client.query(`select pg_create_logical_replication_slot($1, 'pgoutput')`, [config.pipeline.slot]);
+    // From 17 on, a standby can keep a copy of the slot, and take it over when it is promoted.
+    const failover = major >= 17 ? ', failover => true' : '';
+    await client.query(`select pg_create_logical_replication_slot($1, 'pgoutput'${failover})`, [config.pipeline.slot]);
   } catch (error) {
     throw explain(error, config.connection);
   } finally {
@@ -62,6 +70,7 @@ export async function createSlot(client: pg.Client, config: Config, signal: Abor
 /** Why the slot no longer holds every change since the record was written, or null if it does. */
 export function lossIn(slot: Slot | undefined, record: ReaderRecord, systemId: string): string | null {
   const acknowledged = parseLsn(record.acknowledged);
+  if (record.lost) return 'was lost';
   if (systemId !== record.systemId) return 'belongs to another database cluster than before';
   if (!slot?.fits) return 'is gone';
   if (slot.invalid) return 'was invalidated by the server';
@@ -71,10 +80,13 @@ export function lossIn(slot: Slot | undefined, record: ReaderRecord, systemId: s
   return `is at ${formatLsn(slot.confirmed)}, past ${record.acknowledged}: it was made anew, or something else read it`;
 }
 
-export function slotLoss(slot: string, cause: string): Failure {
+/** Unless the pipeline is to stop, the next run takes the loss up. */
+export function slotLoss({ slot, onLoss }: Pick<Pipeline, 'slot' | 'onLoss'>, cause: string): Failure {
+  const loss = `The slot ${slot} ${cause}, so changes may have been missed`;
+  if (onLoss !== 'stop')
+    return new Failure('transient', `${loss}. Subscribers get a gap event, as slot.on-loss is ${onLoss}.`);
   return new Failure(
     'operator',
-    `The slot ${slot} ${cause}, so changes may have been missed, and slot.on-loss is stop: ` +
-      'start a pipeline under another name, and rebuild what its subscribers hold.',
+    `${loss}, and slot.on-loss is stop: set it to backfill to send every table again, or to continue if nothing was written meanwhile.`,
   );
 }

@@ -64,6 +64,14 @@ export class Translator {
     this.#links = links;
   }
 
+  /** Sends the statement that begins an epoch, ahead of all that the new slot holds. */
+  restart(statement: Statement, from: Lsn): void {
+    this.#commit = { at: commitPart(this.#links.epoch, 0n), lsn: formatLsn(from), time: Date.now(), xid: 0 };
+    this.#describe([statement]);
+    this.#commit = NO_COMMIT;
+    this.#links.sink.reach(from);
+  }
+
   take(arrival: Arrival, lsn: Lsn): Promise<void> | undefined {
     switch (arrival.kind) {
       case 'insert':

@@ -6,7 +6,6 @@ import fc from 'fast-check';
 import { afterAll, describe, expect, it } from 'vitest';
 import { KEYS, type SectionName } from '../../lib/config/keys.js';
 import { type LoadedConfig, loadConfig, parseConfig } from '../../lib/config/load.js';
-import { UNBUILT } from '../../lib/config/unbuilt.js';
 import { Failure } from '../../lib/failure.js';
 import { EVENT_FAMILIES } from '../../lib/protocol/events.js';
 
@@ -236,10 +235,10 @@ describe('on disk', () => {
   });
 });
 
-it('every key is in the manual, and none is both built and not built', () => {
+it('every key is in the manual', () => {
   const manual = readFileSync('docs/configuration.md', 'utf8');
   for (const name of Object.keys(KEYS) as SectionName[]) {
-    const keys = [...Object.keys(KEYS[name].shape), ...Object.keys(UNBUILT[name])];
+    const keys = Object.keys(KEYS[name].shape);
     expect(new Set(keys).size).toBe(keys.length);
     expect(keys.filter((key) => !manual.includes(`\`${key}\``))).toEqual([]);
   }

@@ -1,0 +1,26 @@
+import type { Statement } from '../catalog/description.js';
+import type { Database } from '../postgres/database.js';
+import { readDescriptions } from '../postgres/describing.js';
+import { capturedOf, isShared, survey } from '../postgres/survey.js';
+import { commitPart, START } from '../protocol/position.js';
+import type { Checkpoint } from '../protocol/state.js';
+
+/** Whether the slot was lost since the checkpoint, and subscribers have yet to hear of it. */
+export function owesRestart({ position }: Checkpoint, epoch: number): boolean {
+  return position !== START && position < commitPart(epoch, 0n);
+}
+
+/** The statement that begins an epoch. It comes from the live catalog, since even the OIDs may be new. */
+export async function restartStatement(
+  { client, pipeline, scope, major }: Database,
+  config: string,
+): Promise<Statement> {
+  const captured = capturedOf(await survey(client, pipeline.slot, scope, major));
+  const oids = (list: { oid: number }[]): number[] => list.map(({ oid }) => oid);
+  return {
+    relations: await readDescriptions(client, oids(captured), oids(captured.filter(isShared))),
+    droppedRelations: [],
+    adoption: { config, last: true },
+    restart: { backfill: pipeline.onLoss !== 'continue' },
+  };
+}
