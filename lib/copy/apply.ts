@@ -80,10 +80,10 @@ async function applyAll(
       entry.last_keyless = event.id;
       changed.add(table);
     }
-    for (let fit = fittingFor(table, event); fit; fit = fittingFor(table, event)) {
+    for (let refit = fittingFor(table, event); refit; refit = fittingFor(table, event)) {
       if (!alone) return false;
       await flush(table);
-      await fit();
+      await refit();
       changed.add(table);
     }
     if (!waiting.get(table)?.push(event)) waiting.set(table, [event]);

@@ -1,8 +1,9 @@
 import { expect, test } from 'vitest';
 import { applyEvents } from '../../lib/copy/apply.js';
+import { Copy } from '../../lib/copy/copy.js';
 import type { ChangeEvent } from '../../lib/protocol/events.js';
 import { createDatabase } from '../support/postgres.js';
-import { contentsOf } from './contents.js';
+import { contentsOf, urlOf } from './contents.js';
 
 let count = 1000;
 function event(type: string, fields = {}, partition_name?: string) {
@@ -84,4 +85,21 @@ test("a table of someone else's is refused, and a failed call changes nothing an
   expect(failure.message).toMatch(/22P02: a value does not fit/);
   expect(failure.message).not.toContain('secret');
   expect((await table())?.rows).toEqual(['(1,)']);
+});
+
+test('the connection is fetched again after it fails, and calls side by side do not deadlock', async () => {
+  const database = await open();
+  const urls = [`${urlOf(database)}_missing`, urlOf(database)];
+  const copy = new Copy({ connection: async () => String(urls.shift()) });
+  const [t, u] = [event('create_table', schema()), event('create_table', { ...schema(), table: 'public.u' })];
+  await expect(copy.apply([t])).rejects.toThrow('does not exist');
+  await Promise.all([copy.apply([t]), copy.apply([u])]);
+
+  // Each finds that both tables lack the column for partitions, and half of them meet the tables in the other order.
+  const calls = [1, 2, 3, 4].map((id) => {
+    const rows = [read(id, {}, 'public.a'), { ...read(id, {}, 'public.b'), table: 'public.u' }];
+    return copy.apply(id % 2 ? rows : rows.toReversed());
+  });
+  await Promise.all(calls).finally(() => copy.close());
+  expect(await database.sql('select from t join u using (id)')).toHaveLength(4);
 });

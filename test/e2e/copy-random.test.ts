@@ -43,7 +43,10 @@ test('under ordering by key, random changes and failing handlers leave the copy 
     async (events) => {
       const fate = calls++ === 5 ? 1 : fates[calls % fates.length];
       if (fate === 0) throw new Error('Failed before the commit.');
-      await copy.apply(events).catch((error) => Promise.reject((refusals.add(error.message), error)));
+      await copy.apply(events).catch((error) => {
+        refusals.add(error.message);
+        throw error;
+      });
       for (const { meta, schema_version, ...event } of events) told.push(JSON.stringify(event).slice(0, 400));
       for (const { type } of events) types.add(type);
       lastCall = Date.now();
@@ -72,6 +75,7 @@ test('under ordering by key, random changes and failing handlers leave the copy 
     }
     await trial.sql(IDENTIFY_KEYLESS);
     await trial.backfilled();
+    lastCall = Date.now();
     const source = await contentsOf(trial, SCHEMAS);
     // The copy's tables may change between the queries that read them.
     const copied = () => contentsOf(target, SCHEMAS).catch(() => null);
