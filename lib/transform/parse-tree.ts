@@ -67,6 +67,12 @@ export function expressionOf(node: Node | undefined, query: Query, depth: number
     );
     return { kind: 'case', subject: arg ? read(arg) : null, branches, otherwise: defresult ? read(defresult) : null };
   }
+  if ('JsonFuncExpr' in node && node.JsonFuncExpr.op === 'JSON_VALUE_OP') {
+    const { context_item: item, pathspec, passing, output, on_empty: onEmpty, on_error: onError } = node.JsonFuncExpr;
+    if (passing || output || onEmpty || onError)
+      throw refusal('JSON_VALUE takes only a value and a path. Use CAST or COALESCE around it.');
+    return call('json_value', [read(item?.raw_expr), read(pathspec)]);
+  }
   if ('SubLink' in node) throw refusal('a subquery is not supported, since an expression sees one row. Remove it.');
   if ('A_Indirection' in node) throw refusal('subscripts and fields are not supported. For JSON, use -> and ->>.');
   const [kind = ''] = Object.keys(node);

@@ -1,11 +1,11 @@
 import { type Named, qualified } from '../catalog/description.js';
 import type { Column, Shape } from '../catalog/shape.js';
-import { nearest } from '../config/nearest.js';
 import type { Transform } from '../config/pipeline.js';
 import { Failure } from '../failure.js';
 import { compile, compileCondition } from './compile.js';
 import { type Expression, findName, plainName } from './expression.js';
 import { asInMeta, METADATA } from './metadata.js';
+import { noSuchColumn } from './no-such-column.js';
 import { cellTerm, type Term } from './term.js';
 
 export interface Output extends Column {
@@ -81,11 +81,6 @@ export function keyThrough(outputs: Output[], key: string[]): string[] {
     return (copies.find(({ name }) => name === column) ?? copies[0])?.name ?? [];
   });
   return names.length === key.length ? names : [];
-}
-
-export function noSuchColumn(name: string, candidates: Iterable<string>): string {
-  const guess = nearest(name, candidates);
-  return `there is no column "${name}". ${guess ? `Did you mean ${guess}?` : 'Correct it or remove it.'}`;
 }
 
 /** Gives a failure its place in the configuration, and the table that it is about. */

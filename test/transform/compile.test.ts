@@ -44,7 +44,7 @@ test.each([
   ["TIMESTAMPDIFF(MONTH, at, '2024-03-31')", '1'],
   ['DAYOFWEEK(at)', '4'],
   ["SHA1('abc')", 'a9993e364706816aba3e25717850c26c9cd0d89d'],
-  [`"json_value"('{"a": [12345678901234567890.10]}', '$.a[0]')`, '12345678901234567890.10'],
+  [`JSON_VALUE('{"a": [12345678901234567890.10]}', '$.a[0]')`, '12345678901234567890.10'],
   ["REGEXP_REPLACE(name, 'e', '')", 'scrt'],
   ["REGEXP_EXTRACT(name, 'c(.+?)t', 1)", 're'],
   ["REGEXP_LIKE(REPEAT('a', 2000), '(a+)+b')", 'f'],
