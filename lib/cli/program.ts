@@ -39,6 +39,12 @@ export function createProgram(): Command {
     .action(async (_, command: Command) => (await import('./init.js')).init(command.optsWithGlobals()));
 
   program
+    .command('check')
+    .description('test the database and the pipeline file, changing nothing, and print the fix for each finding')
+    .option('--json', 'print JSON')
+    .action(async (_, command: Command) => (await import('./check.js')).check(command.optsWithGlobals()));
+
+  program
     .command('schema')
     .description("list the pipeline's tables, or one table's schema versions and what changed in each")
     .argument('[table]', 'schema.table')

@@ -57,7 +57,7 @@ export async function install(
       'input',
       `The role ${role} may not install pgwake's objects (${messageOf(error)}): run GRANT CREATE ON DATABASE ` +
         `${identifier(pipeline.database)} TO ${role}, and make it a member of the role that owns the schemas ` +
-        `${OWN_SCHEMA} and ${pipeline.ddlLog.schema}, if they exist.`,
+        `${OWN_SCHEMA} and ${pipeline.ddlLog.schema}, if they exist. Or have an administrator run the SQL that "pgwake setup --print-sql" prints.`,
       { cause: error },
     );
   }
@@ -74,15 +74,18 @@ async function installShared(client: pg.Client, major: number): Promise<void> {
     'select nspowner from pg_namespace where nspname = $1',
     OWN_SCHEMA,
   );
+  if (!(await isCurrent(client, major))) await client.query(installationScript(major));
+}
+
+/** Whether what all pipelines share is whole, and of this version. */
+export async function isCurrent(client: pg.Client, major: number): Promise<boolean> {
   const [found] = (await exists(client, 'pgwake.installation'))
     ? await rows<{ version: number; major: number }>(client, 'select version, major from pgwake.installation')
     : [];
   if (found && found.version > INSTALLATION_VERSION) {
     throw new Failure('input', `A newer pgwake installed the schema ${OWN_SCHEMA} in this database: upgrade this one.`);
   }
-  const script = installationScript(major);
-  const isCurrent = found?.version === INSTALLATION_VERSION && found.major === major;
-  if (!isCurrent || !(await isWhole(client, script))) await client.query(script);
+  return found?.version === INSTALLATION_VERSION && found.major === major && isWhole(client, installationScript(major));
 }
 
 /** Whether every function and table that the script makes is there. */
@@ -146,7 +149,7 @@ async function register(client: pg.Client, { slot, ddlLog }: Pipeline): Promise<
   return known && known.oid !== oid ? [oid, known.oid] : [oid];
 }
 
-const LOG_COLUMNS: Record<string, string> = {
+export const LOG_COLUMNS: Record<string, string> = {
   ddl_tag: 'text',
   object_type: 'text',
   object_identity: 'text',

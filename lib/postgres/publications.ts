@@ -1,7 +1,8 @@
 import type pg from 'pg';
+import type { Pipeline } from '../config/pipeline.js';
 import { Failure, messageOf } from '../failure.js';
 import type { Database } from './database.js';
-import { expectsNewTables, type MembershipStep, planMembership } from './membership.js';
+import { expectsNewTables, type MembershipStep, type PublicationKind, planMembership } from './membership.js';
 import { hasCode, identifier, row, rows, SQLSTATE, transaction } from './query.js';
 import { publicationNames } from './sql/publishing.js';
 import type { Surveyed } from './survey.js';
@@ -25,7 +26,18 @@ export async function readPublications(client: pg.Client, slot: string): Promise
   return { complete: found.length === 2, any: found.length > 0, allTables: found.some((p) => p.puballtables) };
 }
 
-function creation(name: string, actions: string, major: number, allTables: boolean): string {
+export function wantsAllTables(pipeline: Pipeline, relations: Surveyed[], major: number): boolean {
+  if (pipeline.allTables !== 'auto') return pipeline.allTables;
+  return (
+    pipeline.tables.some((pattern) => !pattern.literal) ||
+    pipeline.partitionRules.length > 0 ||
+    expectsNewTables(relations, major)
+  );
+}
+
+export function publicationCreation(slot: string, kind: PublicationKind, major: number, allTables: boolean): string {
+  const name = publicationNames(slot)[kind];
+  const actions = kind === 'updates' ? 'update, delete' : major < 11 ? 'insert' : 'insert, truncate';
   const generated = major >= 18 ? ', publish_generated_columns = stored' : '';
   return `drop publication if exists ${identifier(name)};
     create publication ${identifier(name)} ${allTables ? 'for all tables' : ''} with (publish = '${actions}'${generated})`;
@@ -35,20 +47,14 @@ function creation(name: string, actions: string, major: number, allTables: boole
 export async function ensurePublications(database: Database, relations: Surveyed[]): Promise<void> {
   const { client, pipeline, major, logs, signals, warn } = database;
   const own = [...logs, signals];
-  const names = publicationNames(pipeline.slot);
   const found = await readPublications(client, pipeline.slot);
-  const wanted =
-    pipeline.allTables === 'auto'
-      ? pipeline.tables.some((pattern) => !pattern.literal) ||
-        pipeline.partitionRules.length > 0 ||
-        expectsNewTables(relations, major)
-      : pipeline.allTables;
+  const wanted = wantsAllTables(pipeline, relations, major);
 
   const create = (allTables: boolean): Promise<void> =>
     transaction(client, async () => {
-      if (!found.complete) await client.query(creation(names.updates, 'update, delete', major, false));
+      if (!found.complete) await client.query(publicationCreation(pipeline.slot, 'updates', major, false));
       else if (found.allTables === allTables) return;
-      await client.query(creation(names.inserts, major < 11 ? 'insert' : 'insert, truncate', major, allTables));
+      await client.query(publicationCreation(pipeline.slot, 'inserts', major, allTables));
       if (!found.complete || allTables) return;
       // The list must take over from "all tables" in the same commit.
       const steps = planMembership(relations, { major, allTables, own }).filter(({ kind }) => kind === 'inserts');

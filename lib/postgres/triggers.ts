@@ -22,21 +22,24 @@ function repair({ name, missing }: Fault): string {
   return missing ? `${triggerCreation(name)}; ${triggerEnabling(name)}` : triggerEnabling(name);
 }
 
-/** What keeps the triggers from logging schema changes, each with its fix. */
-export async function brokenTriggers(client: pg.Client): Promise<string[]> {
-  const faults = await findFaults(client);
+/** A sentence for each trigger that does not fire, with its fix. */
+export async function triggerFaults(client: pg.Client): Promise<string[]> {
+  return (await findFaults(client)).map(
+    (fault) =>
+      `The event trigger ${fault.name} is ${fault.missing ? 'gone' : 'not always enabled'}, so schema changes are found late: run ${repair(fault)}.`,
+  );
+}
+
+/** What keeps the triggers from logging schema changes for the pipeline of `slot`, or for any, each with its fix. */
+export async function brokenTriggers(client: pg.Client, slot?: string): Promise<string[]> {
   const logs = await rows<{ name: string }>(
     client,
     `select distinct ddl_log_name as name from pgwake.pipelines
-     where triggers and not exists (select from pg_class where oid = ddl_log)`,
+     where slot = coalesce($1, slot) and triggers and not exists (select from pg_class where oid = ddl_log)`,
+    [slot],
   );
-  return [
-    ...faults.map(
-      (fault) =>
-        `The event trigger ${fault.name} is ${fault.missing ? 'gone' : 'not always enabled'}, so schema changes are found late: run ${repair(fault)}.`,
-    ),
-    ...logs.map(({ name }) => `The DDL log ${name} is gone: restart the reader, which makes it again.`),
-  ];
+  const fix = 'restart the reader, which makes it again, or under setup: external run the SQL of "pgwake setup" again';
+  return [...(await triggerFaults(client)), ...logs.map(({ name }) => `The DDL log ${name} is gone: ${fix}.`)];
 }
 
 /** Within the installing transaction: makes or enables the triggers if the pipeline wants them. Says whether it has them. */

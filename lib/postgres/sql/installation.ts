@@ -1,3 +1,4 @@
+import { accessFunctions } from './access.js';
 import { descriptionFunctions } from './descriptions.js';
 import { identityFunctions } from './identity.js';
 import { layoutFunctions } from './layout.js';
@@ -21,8 +22,10 @@ create table if not exists pgwake.pipelines (
   slot name primary key,
   ddl_log regclass not null,
   ddl_log_name text not null,
-  triggers boolean not null default false
+  triggers boolean not null default false,
+  reader regrole
 );
+${accessFunctions()}
 ${descriptionFunctions(major)}
 ${logFunctions()}
 ${signalFunctions()}

@@ -39,16 +39,18 @@ begin
   return written;
 end $$;
 
--- The stream reads the log from the WAL, so its rows are kept only for people. Those that others wrote are left.
+-- The stream reads the log from the WAL, so its rows are kept only for people. Those that others wrote are left,
+-- and no caller can remove the last week's.
 create or replace function pgwake.prune(for_slot name, keep interval) returns integer language plpgsql security definer
 set search_path = pg_catalog, pg_temp set lock_timeout = '200ms' as $$
 declare
   log regclass := (select ddl_log from pgwake.pipelines join pg_class c on c.oid = ddl_log where slot = for_slot);
   pruned integer := 0;
 begin
+  perform pgwake.authorize(for_slot);
   if log is not null then
     execute format('delete from %1$s where ctid = any (array(select ctid from %1$s
-      where description is not null and created_at < now() - $1 limit 10000))', log) using keep;
+      where description is not null and created_at < now() - $1 limit 10000))', log) using greatest(keep, '7 days');
     get diagnostics pruned = row_count;
   end if;
   return pruned;
@@ -63,6 +65,7 @@ declare
   busy oid[] := '{}';
   entries jsonb[];
 begin
+  perform pgwake.authorize(for_slot);
   foreach target in array locks loop
     begin
       execute format('lock table only %s in access share mode nowait', target::regclass);

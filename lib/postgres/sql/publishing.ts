@@ -53,6 +53,7 @@ declare
   done oid[] := '{}';
   joined bigint[];
 begin
+  perform pgwake.authorize(for_slot);
   if kind not in ('inserts', 'updates') or not exists (select from pgwake.pipelines where slot = for_slot) then
     raise exception '% is not the publication of a pipeline', publication;
   end if;

@@ -10,6 +10,7 @@ set search_path = pg_catalog, pg_temp as $$
 declare
   written bigint;
 begin
+  perform pgwake.authorize(for_slot);
   -- The stream sees only what is flushed, and nothing here needs to wait for a standby.
   set local synchronous_commit = local;
   insert into pgwake.signals (slot, body) values (for_slot, body || '{"version": ${ENTRY_VERSION}}') returning id into written;

@@ -1,0 +1,44 @@
+import type pg from 'pg';
+import type { Config, Pipeline } from '../config/pipeline.js';
+import type { Captured, Surveyed } from '../postgres/survey.js';
+import type { Finding } from '../reader/findings.js';
+
+/** What a check looks at. */
+export interface Subject extends Config {
+  client: pg.Client;
+  major: number;
+  /** The session's role, as SQL spells it. */
+  role: string;
+  relations: Surveyed[];
+  captured: Captured[];
+}
+
+/** Looks for one hazard, and changes nothing. It gives its findings, or else a sentence on what is well. */
+export type Check = (subject: Subject) => Promise<Finding[] | string>;
+
+export function failure(message: string): Finding {
+  return { message, serious: true };
+}
+
+export function warning(message: string): Finding {
+  return { message, serious: false };
+}
+
+export function unless(findings: Finding[], well: string): Finding[] | string {
+  return findings.length ? findings : well;
+}
+
+export function oidsOf(relations: Surveyed[]): number[] {
+  return relations.map(({ oid }) => oid);
+}
+
+/** The captured relations that hold rows. */
+export function leavesOf({ captured }: Subject): Captured[] {
+  return captured.filter(({ partitioned }) => !partitioned);
+}
+
+export function takesSnapshot({ startup, subscriptions }: Pipeline): boolean {
+  return subscriptions.some(
+    ({ start, events }) => events.includes('read') && (start ? start === 'backfill' : startup !== 'latest-offset'),
+  );
+}

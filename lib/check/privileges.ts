@@ -1,0 +1,97 @@
+import { findMissing, mayInstall, setupAdvice } from '../postgres/presence.js';
+import { readPublications, wantsAllTables } from '../postgres/publications.js';
+import { identifier, row, rows } from '../postgres/query.js';
+import { unreadable } from '../postgres/readability.js';
+import { triggerFaults } from '../postgres/triggers.js';
+import { type Check, failure, leavesOf, oidsOf, type Subject, takesSnapshot, unless, warning } from './check.js';
+
+/** Whether the reader can make what only a superuser may. */
+async function installsAsSuperuser({ client, pipeline }: Subject): Promise<boolean> {
+  const found = await rows(
+    client,
+    `select from pg_roles where (rolname = current_user and rolsuper) or (rolname = 'rds_superuser' and pg_has_role(oid, 'usage'))`,
+  );
+  return pipeline.setup === 'auto' && found.length > 0;
+}
+
+function superuserFix({ pipeline, role }: Subject): string {
+  const grant = pipeline.setup === 'auto' ? ` (or on RDS, GRANT rds_superuser TO ${role})` : '';
+  return `${setupAdvice(pipeline, 'a superuser')}${grant}`;
+}
+
+export const installation: Check = async ({ client, pipeline, major, role }) => {
+  const missing = await findMissing(client, pipeline, major);
+  if (!missing) return 'All that the pipeline needs is installed.';
+  if (pipeline.setup === 'external' || !(await mayInstall(client)))
+    return [failure(`${missing}: ${setupAdvice(pipeline)}.`)];
+  const lacking = await rows<{ what: string }>(
+    client,
+    `select 'DATABASE ' || quote_ident(current_database()) as what where not has_database_privilege(current_database(), 'create')
+     union all
+     select 'SCHEMA ' || quote_ident(nspname) from pg_namespace n where nspname = $1 and not has_schema_privilege(oid, 'create')
+       and not exists (select from pg_class where relnamespace = n.oid and relname = $2)`,
+    [pipeline.ddlLog.schema, pipeline.ddlLog.name],
+  );
+  const findings = lacking.map(({ what }) =>
+    failure(
+      `The role ${role} may not install pgwake's objects: run GRANT CREATE ON ${what} TO ${role}, or ${setupAdvice(pipeline)}.`,
+    ),
+  );
+  return unless(findings, 'The reader installs what is missing when it starts.');
+};
+
+/** Tables are published with the rights of whoever installed our functions, or is about to. */
+export const publishing: Check = async ({ client, pipeline, captured }) => {
+  const [owner] = await rows<{ name: string }>(
+    client,
+    `select pg_get_userbyid(proowner) as name from pg_proc p join pg_namespace n on n.oid = pronamespace
+     where nspname = 'pgwake' and proname = 'publish'`,
+  );
+  if (!owner && pipeline.setup === 'external')
+    return 'Tables will be published with the rights of whoever runs the SQL.';
+  const publisher = owner?.name ?? (await row<{ name: string }>(client, 'select current_user as name')).name;
+  const found = await rows<{ owner: string; name: string; count: number }>(
+    client,
+    `select relowner::regrole::text as owner, min(oid::regclass::text) as name, count(*)::int as count from pg_class
+     where oid = any($1) and not pg_has_role($2::name, relowner, 'usage') group by relowner order by 1`,
+    [oidsOf(captured), publisher],
+  );
+  const findings = found.map(({ owner, name, count }) =>
+    failure(
+      `Only its owner may publish ${name}${count > 1 ? ` and ${count - 1} more` : ''}: ` +
+        `run GRANT ${owner} TO ${identifier(publisher)}, or ${setupAdvice(pipeline)}.`,
+    ),
+  );
+  return unless(findings, 'Every captured table can be published.');
+};
+
+export const allTables: Check = async (subject) => {
+  const { client, pipeline, relations, major } = subject;
+  if (!wantsAllTables(pipeline, relations, major)) return 'The publications list their tables.';
+  if ((await readPublications(client, pipeline.slot)).allTables || (await installsAsSuperuser(subject)))
+    return 'The inserts of all tables are published, so a new table is captured from its first row.';
+  const message = `Only a superuser may publish all tables, without which a new table joins late and is backfilled: ${superuserFix(subject)}, or set publication.all-tables to false.`;
+  return [{ message, serious: pipeline.allTables === true }];
+};
+
+export const eventTriggers: Check = async (subject) => {
+  const { client, pipeline } = subject;
+  const hazard =
+    'schema changes are found by polling, and a published table that loses its key fails UPDATE and DELETE until the reader or the poller takes it out of the publication';
+  if (pipeline.ddlCapture === 'polling')
+    return [warning(`As ddl.capture is polling, ${hazard}: set it to auto to avoid that.`)];
+  if (!(await triggerFaults(client)).length || (await installsAsSuperuser(subject)))
+    return 'Event triggers log each schema change.';
+  const message = `Only a superuser may create or enable event triggers. Without them ${hazard}: ${superuserFix(subject)}.`;
+  return [{ message, serious: pipeline.ddlCapture === 'triggers' }];
+};
+
+/** SELECT and row security. The stream needs neither, but any table may come to be backfilled. */
+export const reading: Check = async (subject) => {
+  const causes = await unreadable(subject.client, oidsOf(leavesOf(subject)));
+  const serious = takesSnapshot(subject.pipeline);
+  return unless(
+    causes.map((message) => ({ message, serious })),
+    'The role may read every row of every captured table.',
+  );
+};

@@ -1,0 +1,61 @@
+import { qualified } from '../catalog/description.js';
+import { relationName, row, rows } from '../postgres/query.js';
+import { estimateRows } from '../postgres/readability.js';
+import { isCarried } from '../postgres/sql/descriptions.js';
+import { isShared } from '../postgres/survey.js';
+import { checkNames } from '../reader/naming.js';
+import { checkTransforms } from '../reader/transform-checks.js';
+import { type Check, leavesOf, oidsOf, takesSnapshot, unless, warning } from './check.js';
+
+export const names: Check = async ({ client, pipeline, relations }) =>
+  unless(await checkNames(client, pipeline, relations), 'Every pattern and rule matches something.');
+
+export const transforms: Check = async ({ client, pipeline, relations, major }) =>
+  unless(
+    await checkTransforms(client, pipeline, relations, major),
+    'No transform or condition is at odds with its tables.',
+  );
+
+export const replicaIdentity: Check = async (subject) => {
+  const lacking = leavesOf(subject).filter(({ hasIdentity }) => !hasIdentity);
+  const findings = lacking.map((leaf) => {
+    const alter = `run ALTER TABLE ${relationName(leaf)} REPLICA IDENTITY`;
+    const fix = leaf.hasPrimaryKey ? `${alter} DEFAULT` : `give it a primary key, or ${alter} FULL`;
+    return warning(`${qualified(leaf)} has no replica identity, so only its inserts are captured: ${fix}.`);
+  });
+  return unless(findings, 'Every captured table and partition has a replica identity.');
+};
+
+export const generatedColumns: Check = async ({ client, captured, major }) => {
+  const found = await rows<{ name: string; columns: string }>(
+    client,
+    `select attrelid::regclass::text as name, string_agg(quote_ident(attname), ', ' order by attnum) as columns
+     from pg_attribute a where attrelid = any($1) and attnum > 0 and not attisdropped and not (${isCarried(major)})
+     group by attrelid order by 1`,
+    [oidsOf(captured.filter((relation) => !isShared(relation)))],
+  );
+  const fix = `compute them in a transform's projection, or ${major < 18 ? 'upgrade to PostgreSQL 18' : 'make them STORED'}`;
+  return unless(
+    found.map(({ name, columns }) => warning(`Events of ${name} lack its generated columns (${columns}): ${fix}.`)),
+    'The stream leaves out no generated column.',
+  );
+};
+
+export const snapshotSize: Check = async (subject) => {
+  const { client, pipeline } = subject;
+  if (!takesSnapshot(pipeline)) return 'No subscription starts with a snapshot.';
+  const leaves = oidsOf(leavesOf(subject));
+  const count = await estimateRows(client, leaves);
+  // Measuring the files would wait for each table's lock.
+  const { size } = await row<{ size: string }>(
+    client,
+    `select pg_size_pretty(coalesce(sum(relpages), 0) * current_setting('block_size')::bigint) as size from pg_class
+     where oid = any($1) or oid in (select reltoastrelid from pg_class where oid = any($1))`,
+    [leaves],
+  );
+  const { rowsPerSecond } = pipeline;
+  const pace = rowsPerSecond
+    ? `, which takes at least ${Math.ceil(count / rowsPerSecond)} s at scan.snapshot.rows-per-second`
+    : '';
+  return `By the server's statistics, a first start reads about ${count.toLocaleString('en')} rows (${size})${pace}.`;
+};

@@ -1,0 +1,25 @@
+/** What the reader, the poller and `pgwake backfill` call, directly or through a function that has no rights of its own. */
+export const READER_FUNCTIONS = {
+  publish: 'name, text, boolean, oid[]',
+  describe: 'name, oid[], oid[], oid[], jsonb',
+  prune: 'name, interval',
+  signal: 'name, jsonb',
+  descriptions: 'oid[], oid[], boolean',
+  value_type: 'oid',
+  hold: 'oid',
+  layout: 'oid',
+  base_type: 'oid',
+} as const;
+
+/** The functions that lend their owner's rights call this first, so that one pipeline's role cannot act on another. */
+export function accessFunctions(): string {
+  return `
+create or replace function pgwake.authorize(for_slot name) returns void language plpgsql stable
+set search_path = pg_catalog, pg_temp as $$
+begin
+  if not pg_has_role(session_user, current_user, 'member') and not exists (
+    select from pgwake.pipelines where slot = for_slot and pg_has_role(session_user, reader::oid, 'member')) then
+    raise insufficient_privilege using message = format('%I is not the role of the pipeline %s', session_user, for_slot);
+  end if;
+end $$;`;
+}
