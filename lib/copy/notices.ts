@@ -117,7 +117,8 @@ async function rename(table: Table, heir: Table, source: string): Promise<void> 
   if (heir.place.schema !== table.place.schema) {
     const [from, to] = [quoted(table.place.schema), quoted(heir.place.schema)];
     const indexes = await session.run<{ sql: string; id: number }>(
-      'select indexrelid::regclass as sql, indexrelid as id from pg_index where indrelid = $1::regclass',
+      `select oid::regclass as sql, oid as id from pg_class join pg_index on indexrelid = oid
+      where indrelid = $1::regclass and relname <> 'pgwake_index_' || oid`,
       [table.sql],
     );
     for (const { sql, id } of indexes) await session.run(`alter index ${sql} rename to pgwake_index_${id}`);

@@ -103,3 +103,10 @@ test('the connection is fetched again after it fails, and calls side by side do 
   await Promise.all(calls).finally(() => copy.close());
   expect(await database.sql('select from t join u using (id)')).toHaveLength(4);
 });
+
+test('a table moves to another schema and back', async () => {
+  const { apply, table } = await open();
+  await apply(event('create_table', schema()), read(1), event('rename_table', { to: 'away.u', ...schema() }));
+  await apply(event('rename_table', { table: 'away.u', to: 'public.t', ...schema() }));
+  expect(await table()).toMatchObject({ key: '(id)', rows: ['(1)'] });
+});
