@@ -1,0 +1,55 @@
+import { createHash } from 'node:crypto';
+import type { ChangeEvent } from '../../lib/protocol/events.js';
+
+export const LEDGER = 'fixed.ledger';
+
+/** Judges the events of a subscription in total order, against a ledger whose rows are numbered 1, 2, 3 as they commit. */
+export class Tally {
+  readonly types: Record<string, number> = {};
+  /** Came again, under the same id. */
+  repeated = 0;
+  /** Came for the first time after a later id or ledger number. */
+  reordered = 0;
+  /** An id with two contents, or a ledger row with two ids. A subscriber could not drop these as repeats. */
+  conflicting = 0;
+  highest = 0;
+  #lastId = '';
+  readonly #digests = new Map<string, string>();
+  readonly #numbers = new Set<number>();
+
+  get events(): number {
+    return this.#digests.size;
+  }
+
+  take(event: ChangeEvent): void {
+    const digest = createHash('sha256').update(JSON.stringify(event)).digest('base64');
+    const known = this.#digests.get(event.id);
+    if (known !== undefined) {
+      if (known === digest) this.repeated++;
+      else this.conflicting++;
+      return;
+    }
+    this.#digests.set(event.id, digest);
+    this.types[event.type] = (this.types[event.type] ?? 0) + 1;
+    let isLate = event.id < this.#lastId;
+    if (!isLate) this.#lastId = event.id;
+    // Only an insert counts, or a backfill would hide a loss.
+    if (event.type === 'insert' && event.table === LEDGER) {
+      const n = Number(event.after.n);
+      if (this.#numbers.has(n)) this.conflicting++;
+      else isLate ||= n < this.highest;
+      this.#numbers.add(n);
+      this.highest = Math.max(this.highest, n);
+    }
+    if (isLate) this.reordered++;
+  }
+
+  lost(committed: number): number {
+    return committed - [...this.#numbers].filter((n) => n <= committed).length;
+  }
+
+  /** Came, but was never committed. */
+  invented(committed: number): number {
+    return [...this.#numbers].filter((n) => n > committed).length;
+  }
+}
