@@ -26,8 +26,8 @@ export interface LocalPostgres {
   stop(): Promise<void>;
   /** Stops with no checkpoint, and starts again through recovery. */
   crash(): Promise<void>;
-  /** Stops cleanly, which waits for replication clients to confirm all, and starts again. */
-  restart(): Promise<void>;
+  /** Stops cleanly, which waits for replication clients to confirm all, and starts again once `meanwhile` is done. */
+  restart(meanwhile?: () => Promise<unknown>): Promise<void>;
 }
 
 const DEFAULTS = { wal_level: 'logical', fsync: 'off', timezone: 'UTC' };
@@ -44,8 +44,9 @@ export async function startPostgres(options: PostgresOptions = {}): Promise<Loca
   const start = (): Promise<ChildProcess> =>
     launch(cluster, { ...DEFAULTS, ...options.settings, ...LOOPBACK_ONLY, port: String(port) });
 
-  async function cycle(signal: NodeJS.Signals): Promise<void> {
+  async function cycle(signal: NodeJS.Signals, meanwhile?: () => Promise<unknown>): Promise<void> {
     await halt(server, signal);
+    await meanwhile?.();
     server = await start();
   }
 
@@ -67,7 +68,7 @@ export async function startPostgres(options: PostgresOptions = {}): Promise<Loca
     directory: cluster.data,
     stop,
     crash: () => cycle(IMMEDIATE),
-    restart: () => cycle(FAST),
+    restart: (meanwhile) => cycle(FAST, meanwhile),
   };
 }
 

@@ -1,8 +1,10 @@
 import type pg from 'pg';
 import type { Lsn } from '../protocol/position.js';
 import { formatLsn } from '../protocol/position.js';
+import { rowLimit } from '../protocol/row-limit.js';
 import { type Message, parseMessage } from './pgoutput.js';
 import { pinSession } from './session.js';
+import { installSieve } from './sieve.js';
 
 const SENDER_TIMEOUT = `select setting::int as ms from pg_settings where name = 'wal_sender_timeout'`;
 
@@ -24,6 +26,7 @@ export class Plugin {
     this.client = client;
     await pinSession(client);
     this.senderTimeoutMs = (await client.query<{ ms: number }>(SENDER_TIMEOUT)).rows[0]?.ms ?? 0;
+    installSieve(client.connection.stream, rowLimit());
     // The replication grammar has no E'' strings, which rules out pg's escapeLiteral.
     const names = this.options.publications.map(quoteName).join(',').replaceAll("'", "''");
     const from = formatLsn(this.options.from);

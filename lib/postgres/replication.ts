@@ -23,10 +23,21 @@ function subscribe(config: ClientConfig, options: StreamOptions): Promise<Stream
     const fail = (error: unknown): void => (stream ? stream.fail(explain(error, options.connection)) : reject(error));
     service.on('error', fail);
     service.on('start', () => {
-      stream = new SlotStream(service, plugin.client as pg.Client, plugin.senderTimeoutMs, options);
+      const client = plugin.client as pg.Client;
+      // From 18 on the server only warns of a missing publication, and leaves its changes out.
+      client.on('notice', ({ routine }) => routine === 'LoadPublications' && fail(missingPublication(options.slot)));
+      stream = new SlotStream(service, client, plugin.senderTimeoutMs, options);
       resolve(stream);
     });
     const finished = (): void => fail(new Failure('transient', `${serverOf(options.connection)} ended the stream`));
     service.subscribe(plugin, options.slot).then(finished, fail);
   });
+}
+
+/** The next run finds the loss, unless the publication has been made again by hand. */
+function missingPublication(slot: string): Failure {
+  return new Failure(
+    'transient',
+    `A publication of the slot ${slot} was dropped: if this repeats, drop the slot too, so that slot.on-loss applies.`,
+  );
 }

@@ -1,13 +1,16 @@
+import { pipeline } from 'node:stream/promises';
 import { promisify } from 'node:util';
 import zlib from 'node:zlib';
 import { Failure } from '../failure.js';
 import { BATCH_VERSION, type Batch, isAlike, type RelationHeader } from './batch.js';
+import { jsonPieces } from './json-pieces.js';
+import { weighRows } from './row-limit.js';
 import type { OutgoingMessage, Overflow } from './services.js';
 
 /** Ten bodies of this size fit Lambda's 6 MiB event, even when escaped again. */
 export const MAX_MESSAGE_BYTES = 256 * 1024;
 
-/** The most JSON that one batch may hold. It bounds the processor's memory, and so the size of a row. */
+/** The most JSON that one batch may hold. It is more than a row may take, to leave room for escapes. */
 export const MAX_BATCH_BYTES = 256 * 1024 * 1024;
 
 /** A body is one of these, and then base64 or an S3 key. The digit is the envelope's version. */
@@ -18,6 +21,9 @@ const FOLDER = 'wal/';
 /** Each chunk of output is a trip to the thread pool. */
 const CHUNK_BYTES = 128 * 1024;
 
+/** A batch with a row this long is packed piece by piece, which is slower but makes no copy of it. */
+const LONG_ROW = 4 * 1024 * 1024;
+
 /** A header that is laid out like the one before it travels as its names alone. */
 type SentHeader = RelationHeader | [oid: number, schema: string, name: string];
 
@@ -26,7 +32,7 @@ const inflate = promisify(zlib.inflate);
 
 /** The message that carries a batch to the processor. If it points to S3, the object is there on return. */
 export async function sealBatch(batch: Batch, overflow: Overflow): Promise<OutgoingMessage> {
-  const packed = await deflate(serialize(batch), { level: 1, chunkSize: CHUNK_BYTES });
+  const packed = await pack(batch);
   const name = `${batch.lane}-${batch.run}-${batch.sequence}`;
   const address = { group: `lane-${batch.lane}`, deduplicationId: name };
   const base64Length = 4 * Math.ceil(packed.length / 3);
@@ -50,21 +56,33 @@ export async function openBatch(body: string, overflow: Overflow): Promise<Batch
   }
 }
 
+async function pack(batch: Batch): Promise<Buffer> {
+  const sent = { ...batch, relations: abridge(batch.relations) };
+  const options = { level: 1, chunkSize: CHUNK_BYTES };
+  if (weighRows(batch) < LONG_ROW) return deflate(JSON.stringify(sent), options);
+  const chunks: Buffer[] = [];
+  await pipeline(bounded(jsonPieces(sent), batch), zlib.createDeflate(options), async (packed) => {
+    for await (const chunk of packed) chunks.push(chunk);
+  });
+  return Buffer.concat(chunks);
+}
+
 /** Refuses what `openBatch` would, or the reader would send that batch again for ever. */
-function serialize(batch: Batch): Buffer {
-  try {
-    const json = Buffer.from(JSON.stringify({ ...batch, relations: abridge(batch.relations) }));
-    if (json.length <= MAX_BATCH_BYTES) return json;
-  } catch (error) {
-    // A RangeError means longer than any string can be.
-    if (!(error instanceof RangeError)) throw error;
+function* bounded(pieces: Iterable<string>, batch: Batch): Generator<string> {
+  let bytes = 0;
+  for (const piece of pieces) {
+    bytes += Buffer.byteLength(piece);
+    if (bytes <= MAX_BATCH_BYTES) {
+      yield piece;
+      continue;
+    }
+    const tables = batch.relations.map(({ schema, name }) => `${schema}.${name}`).join(' or ');
+    throw new Failure(
+      'operator',
+      `A change to ${tables} is over ${MAX_BATCH_BYTES / 2 ** 20} MiB as JSON, which is more than a batch holds: ` +
+        'leave its largest column out with columns.exclude.',
+    );
   }
-  const tables = batch.relations.map(({ schema, name }) => `${schema}.${name}`).join(' or ');
-  throw new Failure(
-    'operator',
-    `A change to ${tables} is over ${MAX_BATCH_BYTES / 2 ** 20} MiB as text, which is more than a batch holds. ` +
-      'Leave its largest column out with columns.exclude.',
-  );
 }
 
 function abridge(headers: RelationHeader[]): SentHeader[] {

@@ -13,9 +13,11 @@ export class Continuity {
   #expected: { lsn: Lsn; time: number; xid: number } | undefined;
 
   /** `commit` is the checkpoint's, if that is of this epoch. `confirmed` is where the stream starts. */
-  constructor(commit: Checkpoint['commit'], confirmed: Lsn) {
+  constructor(commit: Checkpoint['commit'], { confirmed, walEnd }: { confirmed: Lsn; walEnd: Lsn }) {
     // The record that begins an epoch is of no transaction.
     if (commit?.xid && parseLsn(commit.lsn) >= confirmed) this.#expected = { ...commit, lsn: parseLsn(commit.lsn) };
+    // On a quiet server the stream might not get there for days, and would skip every change until then.
+    if (this.#expected && this.#expected.lsn >= walEnd) throw new Forked();
   }
 
   check(arrival: Arrival, lsn: Lsn): void {

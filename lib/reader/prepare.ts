@@ -3,9 +3,10 @@ import { scopeOf } from '../catalog/scope.js';
 import { regrouping } from '../config/delivery.js';
 import { Failure } from '../failure.js';
 import type { Database } from '../postgres/database.js';
-import { install, isRegistered } from '../postgres/install.js';
+import { isRegistered } from '../postgres/install.js';
 import { preflight } from '../postgres/preflight.js';
-import { ensurePublications, readPublications } from '../postgres/publications.js';
+import { readPublications } from '../postgres/publications.js';
+import { ensureSetUp } from '../postgres/setup.js';
 import { survey } from '../postgres/survey.js';
 import { configHash, readCheckpoint, readPipeline, readReaderRecord } from '../protocol/state.js';
 import { noteLoss } from './claim.js';
@@ -13,7 +14,7 @@ import { checkNames } from './naming.js';
 import { pause } from './nap.js';
 import type { ReaderOptions } from './ports.js';
 import { publishCaptured } from './publishing.js';
-import { createSlot, lossIn, readSlot, type Slot, SlotBusy, slotLoss } from './slot.js';
+import { createSlot, lossByFork, lossIn, readSlot, type Slot, SlotBusy, slotLoss } from './slot.js';
 import { checkTransforms } from './transform-checks.js';
 
 export interface Prepared {
@@ -56,7 +57,11 @@ export async function prepare(
     );
   }
   const publications = await readPublications(client, pipeline.slot);
-  const loss = record && (lossIn(found, record, systemId) ?? (publications.complete ? null : 'has lost a publication'));
+  const loss =
+    record &&
+    (lossIn(found, record, systemId) ??
+      (await lossByFork(config.connection, record, timeline)) ??
+      (publications.complete ? null : 'has lost a publication'));
   if (loss && pipeline.onLoss === 'stop') throw slotLoss(pipeline, loss);
   const isForeign = !record && (found || publications.any) && !(await isRegistered(client, pipeline.slot));
   if (isForeign || found?.fits === false) {
@@ -74,7 +79,7 @@ export async function prepare(
   if (found && (found.invalid || !publications.complete))
     await client.query('select pg_drop_replication_slot($1)', [pipeline.slot]);
 
-  let relations = await survey(client, pipeline.slot, scope, major);
+  const relations = await survey(client, pipeline.slot, scope, major);
   const ofNames = await checkNames(client, pipeline, relations);
   const ofTransforms = await checkTransforms(client, pipeline, relations, major);
   // Under a configuration that has run, it is the table that changed, and the stream may not have got that far.
@@ -90,11 +95,7 @@ export async function prepare(
   if (major < 11)
     warn('PostgreSQL 10 does not stream TRUNCATE, so subscribers keep those rows: use DELETE, or upgrade.');
 
-  const installed = await install(client, pipeline, major, warn);
-  const database: Database = { client, pipeline, scope, major, ...installed, warn };
-  // A list that takes over from "all tables" must be up to date, and hold what was just installed.
-  if (publications.allTables) relations = await survey(client, pipeline.slot, scope, major);
-  await ensurePublications(database, relations);
+  const database = await ensureSetUp(client, pipeline, major, warn);
   // Once the stream runs, tables that are locked now can join later. Before it does, their changes would be missed.
   while (!(await publishCaptured(database)).complete && !isResuming) await pause(LOCK_RETRY_MS, signal);
 

@@ -25,6 +25,8 @@ export interface RunOptions extends ReaderOptions {
   onStreaming(): void;
 }
 
+/** After a row this large, the stream waits until it has been delivered, so that memory holds one at a time. */
+const HEAVY_BYTES = 4 * 2 ** 20;
 const KEEPALIVE = { kind: 'keepalive' } as const;
 
 /** One replication connection under one configuration. It resolves after a clean stop or a finished snapshot, and otherwise rejects. */
@@ -110,7 +112,9 @@ async function follow(held: Held, options: RunOptions): Promise<void> {
     const lineage = new Lineage(await readIndex(options.store, checkpoint), database.scope, config);
     const restarts = owesRestart(checkpoint, epoch);
     const adopted = lineage.isAdopted || restarts;
-    const continuity = new Continuity(restarts ? null : checkpoint.commit, held.slot.confirmed);
+    // Only now is the end of the WAL sure to be later than all that earlier runs read.
+    const { walEnd } = (await readSlot(database.client, database.pipeline.slot)) ?? held.slot;
+    const continuity = new Continuity(restarts ? null : checkpoint.commit, { ...held.slot, walEnd });
     backfills = new Backfills(options, { database, lineage, ledger, outflow, signal });
     await backfills.follow(checkpoint);
     const upkeep = new Upkeep(database, lineage, signal);
@@ -125,13 +129,18 @@ async function follow(held: Held, options: RunOptions): Promise<void> {
       onRows: (count) => options.telemetry.meter.count('RowsRead', count),
     });
     if (restarts) translator.restart(await restartStatement(database, config), held.slot.confirmed);
+    let isHeavy = false;
     inflow.start(
       stream,
       (arrival, lsn) => {
         continuity.check(arrival, lsn);
+        isHeavy ||= 'bytes' in arrival && arrival.bytes > HEAVY_BYTES;
         return translator.take(arrival, lsn);
       },
-      () => outflow.congested,
+      () => {
+        isHeavy &&= ledger.unconfirmed > 0;
+        return isHeavy || outflow.congested;
+      },
     );
     confirming = confirmer.run().catch(fail);
     if (!adopted) await adopt(database, lineage, config, signal);

@@ -1,10 +1,11 @@
 import type pg from 'pg';
-import type { Config, Pipeline } from '../config/pipeline.js';
+import type { Config, Connection, Pipeline } from '../config/pipeline.js';
 import { Failure } from '../failure.js';
 import { withClient } from '../postgres/connection.js';
 import type { Database } from '../postgres/database.js';
 import { explain } from '../postgres/explain.js';
 import { row, rows } from '../postgres/query.js';
+import { forkPoint } from '../postgres/timeline.js';
 import { formatLsn, type Lsn, parseLsn } from '../protocol/position.js';
 import type { ReaderRecord } from '../protocol/state.js';
 import type { Log } from '../telemetry.js';
@@ -78,6 +79,17 @@ export function lossIn(slot: Slot | undefined, record: ReaderRecord, systemId: s
     return `is on a server whose WAL ends before ${record.acknowledged}, as after a restore`;
   if (slot.confirmed <= acknowledged) return null;
   return `is at ${formatLsn(slot.confirmed)}, past ${record.acknowledged}: it was made anew, or something else read it`;
+}
+
+/** Whether a promotion left the old history too early. A slot made on the new one can look like ours, so it cannot tell. */
+export async function lossByFork(
+  connection: Connection,
+  record: ReaderRecord,
+  timeline: number,
+): Promise<string | null> {
+  if (timeline === record.timeline) return null;
+  if ((await forkPoint(connection, timeline, record.timeline)) >= parseLsn(record.acknowledged)) return null;
+  return `is on a server whose history forked before ${record.acknowledged}, as after a restore or a failover`;
 }
 
 /** Unless the pipeline is to stop, the next run takes the loss up. */

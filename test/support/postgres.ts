@@ -1,4 +1,7 @@
+import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
+import { rm } from 'node:fs/promises';
+import { promisify } from 'node:util';
 import pg from 'pg';
 import { inject, onTestFinished } from 'vitest';
 import type { Connection } from '../../lib/config/pipeline.js';
@@ -75,7 +78,13 @@ export async function createDatabase(server?: TestServer): Promise<TestDatabase>
   };
 }
 
-async function open({ port, password }: TestServer, database: string): Promise<pg.Client> {
+/** Replaces a stopped server's data directory, or makes a cold backup of one. Node's own copy would not keep the owner. */
+export async function copyDirectory(from: string, to: string): Promise<void> {
+  await rm(to, { recursive: true, force: true });
+  await promisify(execFile)('cp', ['-Rp', from, to]);
+}
+
+export async function open({ port, password }: TestServer, database: string): Promise<pg.Client> {
   const client = new pg.Client({ host: '127.0.0.1', port, user: 'postgres', password, database, ssl: false });
   // Tests end sessions on purpose. A query on such a session still fails.
   client.on('error', () => {});
