@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import { Command, Option } from 'commander';
 
 const ENDPOINT = 'the emulator that "pgwake dev --endpoint" uses';
+const THROUGH_POLLER = ['check', 'status', 'schema', 'backfill'];
 
 /** The command line's grammar. Each command is imported only when it runs, so that help and mistakes come at once. */
 export function createProgram(): Command {
@@ -45,6 +46,22 @@ export function createProgram(): Command {
     .action(async (_, command: Command) => (await import('./check.js')).check(command.optsWithGlobals()));
 
   program
+    .command('setup')
+    .description('install what the pipeline needs in the database, but for its slot')
+    .option('--print-sql', 'print the SQL for an administrator instead, with a least-privilege role')
+    .option('--role <name>', 'the role that the printed SQL makes')
+    .option('--dev', 'for the slot that "pgwake dev" uses')
+    .action(async (_, command: Command) => (await import('./setup.js')).setup(command.optsWithGlobals()));
+
+  program
+    .command('teardown')
+    .description("drop the pipeline's slot, and whatever no other pipeline uses")
+    .option('--print-sql', 'print the SQL for an administrator instead')
+    .option('--dev', 'for the slot that "pgwake dev" uses')
+    .option('--endpoint <url>', 'the same as --dev')
+    .action(async (_, command: Command) => (await import('./teardown.js')).teardown(command.optsWithGlobals()));
+
+  program
     .command('schema')
     .description("list the pipeline's tables, or one table's schema versions and what changed in each")
     .argument('[table]', 'schema.table')
@@ -57,7 +74,7 @@ export function createProgram(): Command {
 
   program
     .command('status')
-    .description("show the slot's lag, the checkpoint, the queues' depths and each backfill's progress")
+    .description("show the slot's lag, the checkpoint, the queues and the backfills, and name what is stuck")
     .option('--watch', 'look again every 2 seconds')
     .option('--json', 'print JSON')
     .option('--endpoint <url>', ENDPOINT)
@@ -75,7 +92,18 @@ export function createProgram(): Command {
       (await import('./backfill.js')).backfill(table, command.optsWithGlobals()),
     );
 
+  for (const command of program.commands) if (THROUGH_POLLER.includes(command.name())) offerStack(command);
   return program;
+}
+
+function offerStack(command: Command): void {
+  command
+    .addOption(new Option('--stack <name>', "ask this CloudFormation stack's deployed pipeline").conflicts('endpoint'))
+    .option('--pipeline <name>', 'which one, if the stack has several')
+    .hook('preAction', () => {
+      const { stack, pipeline } = command.opts();
+      if (pipeline !== undefined && stack === undefined) command.error("error: option '--pipeline' needs '--stack'");
+    });
 }
 
 function version(): string {

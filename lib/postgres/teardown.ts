@@ -3,21 +3,30 @@ import type pg from 'pg';
 import type { Config } from '../config/pipeline.js';
 import { Failure } from '../failure.js';
 import { withClient } from './connection.js';
-import { INSTALL_LOCK, isRegistered } from './install.js';
-import { hasCode, identifier, rows, SQLSTATE, transaction } from './query.js';
-import { OURS } from './sql/installation.js';
+import { isRegistered } from './install.js';
+import { mayInstall } from './presence.js';
+import { applyMembership } from './publications.js';
+import { hasCode, rows, SQLSTATE, transaction } from './query.js';
 import { publicationNames } from './sql/publishing.js';
-import { dropUnusedTriggers } from './triggers.js';
+import { removal } from './sql/removal.js';
+
+export interface Removal {
+  /** Whether the database knew of the pipeline. */
+  found: boolean;
+  /** What an administrator has yet to remove, and how. Null if nothing. */
+  left: string | null;
+}
 
 const RETRY_MS = 100;
 
 /**
- * Drops the pipeline's slot and publications, then whatever of ours no other pipeline uses.
- * A slot or publication that pgwake did not make is left alone, whatever its name.
+ * Drops the pipeline's slot. Under `setup: auto`, and if the role may, the rest follows, but for what other pipelines
+ * use. A slot or publication that pgwake did not make is left alone, whatever its name.
  */
-export async function teardown({ pipeline: { slot }, connection }: Config, patienceMs: number = 10_000): Promise<void> {
-  await withClient(connection, 'teardown', async (client) => {
-    if (!(await isRegistered(client, slot))) return;
+export function teardown({ pipeline, connection }: Config, patienceMs: number = 10_000): Promise<Removal> {
+  const { slot, setup } = pipeline;
+  return withClient(connection, 'teardown', async (client) => {
+    if (!(await isRegistered(client, slot))) return { found: false, left: null };
     await persist(patienceMs, `The slot ${slot} is still in use: stop its reader, then try again.`, () =>
       rows(
         client,
@@ -25,12 +34,38 @@ export async function teardown({ pipeline: { slot }, connection }: Config, patie
         [slot],
       ),
     );
-    await persist(
-      patienceMs,
-      `The slot ${slot} is dropped, but an open transaction is using pgwake's tables: try again when it has ended.`,
-      () => transaction(client, () => unregister(client, slot)),
-    );
+    const busy = `The slot ${slot} is dropped, but an open transaction is using pgwake's tables: try again when it has ended.`;
+    if (setup === 'auto' && (await mayInstall(client))) {
+      const removing = persist(patienceMs, busy, () => transaction(client, () => client.query(removal(slot))));
+      if (await isAllowed(removing)) return { found: true, left: null };
+    }
+    await isAllowed(unpublishUpdates(client, slot));
+    const command = `pgwake teardown${slot.endsWith('_dev') ? ' --dev' : ''} --print-sql`;
+    const left =
+      `The slot ${slot} is gone, so no WAL is kept for it. The publications, the schema pgwake, the DDL log and any ` +
+      `event triggers are left: to remove them, have an administrator run the SQL that "${command}" prints.`;
+    return { found: true, left };
   });
+}
+
+/** With no pipeline to take it out, a published table that lost its key could refuse updates for good. */
+async function unpublishUpdates(client: pg.Client, slot: string): Promise<void> {
+  const listed = await rows<{ oid: number }>(
+    client,
+    'select prrelid as oid from pg_publication_rel join pg_publication p on p.oid = prpubid where pubname = $1',
+    [publicationNames(slot).updates],
+  );
+  await applyMembership(client, slot, [{ kind: 'updates', adding: false, relations: listed.map(({ oid }) => oid) }]);
+}
+
+async function isAllowed(work: Promise<void>): Promise<boolean> {
+  try {
+    await work;
+    return true;
+  } catch (error) {
+    if (hasCode(error instanceof Failure ? error.cause : error, SQLSTATE.insufficientPrivilege)) return false;
+    throw error;
+  }
 }
 
 async function persist(patienceMs: number, advice: string, attempt: () => Promise<unknown>): Promise<void> {
@@ -42,38 +77,5 @@ async function persist(patienceMs: number, advice: string, attempt: () => Promis
       if (!hasCode(error, SQLSTATE.objectInUse, SQLSTATE.lockNotAvailable)) throw error;
       if (Date.now() > end) throw new Failure('operator', advice, { cause: error });
     }
-  }
-}
-
-async function unregister(client: pg.Client, slot: string): Promise<void> {
-  await client.query(INSTALL_LOCK);
-  const publications = Object.values(publicationNames(slot)).map(identifier);
-  await client.query(`drop publication if exists ${publications.join(', ')}`);
-  const logs = await rows<{ log: string; schema: string | null }>(
-    client,
-    `select c.oid::regclass::text as log,
-       case when obj_description(c.relnamespace, 'pg_namespace') = $2 then c.relnamespace::regnamespace::text end as schema
-     from pgwake.pipelines p join pg_class c on c.oid = p.ddl_log
-     where p.slot = $1 and obj_description(c.oid, 'pg_class') = $2
-       and not exists (select from pgwake.pipelines other where other.slot <> $1 and other.ddl_log = p.ddl_log)`,
-    [slot, OURS],
-  );
-  await rows(client, 'delete from pgwake.pipelines where slot = $1', [slot]);
-  await dropUnusedTriggers(client);
-  if (!(await rows(client, 'select from pgwake.pipelines')).length) await client.query('drop schema pgwake cascade');
-  for (const { log, schema } of logs) {
-    await dropUnlessUsed(client, `table ${log}`);
-    if (schema) await dropUnlessUsed(client, `schema ${schema}`);
-  }
-}
-
-/** Users may have built on the log, with a view for one. */
-async function dropUnlessUsed(client: pg.Client, what: string): Promise<void> {
-  await client.query('savepoint dropping');
-  try {
-    await client.query(`drop ${what}`);
-  } catch (error) {
-    if (!hasCode(error, SQLSTATE.dependentObjects)) throw error;
-    await client.query('rollback to dropping');
   }
 }

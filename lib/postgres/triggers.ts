@@ -73,7 +73,7 @@ async function tryRepair(client: pg.Client): Promise<boolean> {
 }
 
 /** A role that may not drop them leaves them, and they log nothing. */
-export async function dropUnusedTriggers(client: pg.Client): Promise<void> {
+async function dropUnusedTriggers(client: pg.Client): Promise<void> {
   if ((await rows(client, 'select from pgwake.pipelines where triggers')).length) return;
   await attempt(client, `drop event trigger if exists ${Object.keys(TRIGGERS).join(', ')}`);
 }

@@ -1,0 +1,70 @@
+import type pg from 'pg';
+import { scopeOf } from '../catalog/scope.js';
+import { loadConfig } from '../config/load.js';
+import type { Config } from '../config/pipeline.js';
+import { Failure } from '../failure.js';
+import { withClient } from '../postgres/connection.js';
+import { explain } from '../postgres/explain.js';
+import { isRegistered } from '../postgres/install.js';
+import { readPublications } from '../postgres/publications.js';
+import { row } from '../postgres/query.js';
+import { setUp } from '../postgres/setup.js';
+import { planSetup } from '../postgres/setup-plan.js';
+import { lostPublication, setupScript } from '../postgres/sql/setup.js';
+import { survey } from '../postgres/survey.js';
+import { checkNames } from '../reader/naming.js';
+import { publishCaptured } from '../reader/publishing.js';
+import { readSlot } from '../reader/slot.js';
+import { say } from './stderr-log.js';
+
+export interface SetupOptions {
+  config: string;
+  printSql?: boolean;
+  role?: string;
+  dev?: boolean;
+}
+
+const MOST_NAME_BYTES = 63;
+
+export async function setup({ config: file, printSql, role, dev }: SetupOptions): Promise<void> {
+  if (role !== undefined && !printSql)
+    throw new Failure('input', 'Only the printed SQL makes a role: add --print-sql, or leave out --role.');
+  // A grant to "public" is one to everybody.
+  if (role !== undefined && (/^(|public|none|pg_.*)$/s.test(role) || Buffer.byteLength(role) > MOST_NAME_BYTES))
+    throw new Failure('input', `PostgreSQL allows no role named "${role}": give --role another name.`);
+  const { config, warnings } = loadConfig(file, { env: process.env, slotSuffix: dev ? '_dev' : '' });
+  warnings.forEach(warn);
+  await withClient(config.connection, 'setup', (client) =>
+    printSql ? print(client, config, role) : apply(client, config),
+  ).catch((error: unknown) => {
+    throw explain(error, config.connection);
+  });
+}
+
+function warn(message: string): void {
+  say(`warning: ${message}`);
+}
+
+async function print(client: pg.Client, { pipeline }: Config, role?: string): Promise<void> {
+  const plan = await planSetup(client, pipeline, role);
+  const relations = await survey(client, pipeline.slot, scopeOf(pipeline), plan.major);
+  for (const { message } of await checkNames(client, pipeline, relations)) warn(message);
+  await new Promise((resolve) => process.stdout.write(setupScript(plan), resolve));
+  say(`once this has run, the pipeline can log in as ${plan.role}, with setup: external`);
+}
+
+async function apply(client: pg.Client, { pipeline }: Config): Promise<void> {
+  const { slot } = pipeline;
+  const [found, publications] = [await readSlot(client, slot), await readPublications(client, slot)];
+  if ((found || publications.any) && !(await isRegistered(client, slot)))
+    throw new Failure('input', `Something else has a slot or publication named after ${slot}: set another slot.name.`);
+  if (found && !publications.complete) throw new Failure('input', lostPublication(slot));
+  // A running reader may have another configuration, and would lose the rows of a table that we took out.
+  if (found?.holder) throw new Failure('input', `A reader holds the slot ${slot}: stop it first, or use --print-sql.`);
+  const { major } = await row<{ major: number }>(
+    client,
+    `select current_setting('server_version_num')::int / 10000 as major`,
+  );
+  await publishCaptured(await setUp(client, pipeline, major, warn));
+  say(`${slot} is set up${found ? '' : ', but for its slot, which the reader makes when it starts'}`);
+}

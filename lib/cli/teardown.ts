@@ -1,0 +1,35 @@
+import { loadConfig } from '../config/load.js';
+import { explain } from '../postgres/explain.js';
+import { removalScript } from '../postgres/sql/removal.js';
+import { teardown as remove } from '../postgres/teardown.js';
+import { say } from './stderr-log.js';
+
+export interface TeardownOptions {
+  config: string;
+  printSql?: boolean;
+  dev?: boolean;
+  endpoint?: string;
+}
+
+/** Long enough for the server to notice a reader that has just stopped. */
+const PATIENCE_MS = 2000;
+
+export async function teardown(options: TeardownOptions): Promise<void> {
+  const isDev = options.dev || options.endpoint !== undefined;
+  const { pipeline, connection } = loadConfig(options.config, {
+    env: process.env,
+    slotSuffix: isDev ? '_dev' : '',
+  }).config;
+  if (options.printSql) {
+    await new Promise((resolve) => process.stdout.write(removalScript(pipeline.slot), resolve));
+    return;
+  }
+  // Asked for by name, it removes all that the role may, whoever installed it.
+  const { found, left } = await remove({ pipeline: { ...pipeline, setup: 'auto' }, connection }, PATIENCE_MS).catch(
+    (error: unknown) => {
+      throw explain(error, connection);
+    },
+  );
+  if (!found) say(`the database ${pipeline.database} has no pipeline ${pipeline.slot}, so nothing was removed`);
+  else say(left ?? `${pipeline.slot} is removed, with all that no other pipeline uses`);
+}

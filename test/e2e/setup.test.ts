@@ -1,0 +1,142 @@
+import { expect, test } from 'vitest';
+import { runChecks } from '../../lib/check/index.js';
+import { parseConfig } from '../../lib/config/load.js';
+import { orderBackfill } from '../../lib/inspect/backfill.js';
+import { DUTIES } from '../../lib/poller/duties.js';
+import { poll } from '../../lib/poller/poller.js';
+import { withClient } from '../../lib/postgres/connection.js';
+import { identifier } from '../../lib/postgres/query.js';
+import { planSetup } from '../../lib/postgres/setup-plan.js';
+import { setupScript } from '../../lib/postgres/sql/setup.js';
+import { teardown } from '../../lib/postgres/teardown.js';
+import { brokenTriggers } from '../../lib/postgres/triggers.js';
+import { pgwake } from '../support/command.js';
+import { DISABLE_TRIGGERS } from '../support/event-triggers.js';
+import { pipelineFile } from '../support/pipeline-file.js';
+import { createDatabase } from '../support/postgres.js';
+import { startTrial } from '../support/trial.js';
+
+const OURS = `select nspname::text as name from pg_namespace where nspname in ('pgwake', 'audit')
+  union all select pubname::text from pg_publication union all select evtname::text from pg_event_trigger`;
+const SLOTS = 'select from pg_replication_slots where database = current_database()';
+
+test.each(['auto', false])('the whole pipeline runs under the printed role, with all-tables %s', async (allTables) => {
+  const trial = await startTrial();
+  const [role, owner] = [`${trial.name} "$do$'\\`, `${trial.name}_owner`];
+  const asOwner = (sql: string) => trial.sql(`set role ${owner}; ${sql}; reset role`);
+  const partition = (n: number) =>
+    `create table app.parts_${n} partition of app.parts (primary key (id)) for values in (${n}); insert into app.parts values (${n})`;
+  await trial.sql(`create role ${owner}; create schema app authorization ${owner}; create table unseen (id int)`);
+  await asOwner(`create table app."A b" (id int primary key); insert into app."A b" values (1);
+    alter table app."A b" enable row level security;
+    create table app.parts (id int not null) partition by list (id); ${partition(1)}`);
+  const source = {
+    username: role,
+    setup: 'external',
+    'scan.startup.mode': 'initial',
+    'publication.all-tables': allTables,
+  };
+  const settings = { tables: 'app.\\.*', source };
+
+  await trial.sql(`create role ${identifier(role)} login replication`);
+  await expect(trial.start(settings)).rejects.toThrow(/not installed.*pgwake setup --print-sql/);
+  expect(await trial.sql(OURS)).toEqual([]);
+  const { config } = trial;
+  const script = await withClient(config.connection, 'setup', async (client) =>
+    setupScript(await planSetup(client, config.pipeline)),
+  );
+  await trial.sql(`drop role ${identifier(role)}`, script);
+  expect(await trial.sql(SLOTS)).toEqual([]);
+  expect(
+    (await runChecks(config)).filter(({ name, level }) => level !== 'ok' && !/wal-limit|failover/.test(name)),
+  ).toEqual([]);
+
+  await trial.start();
+  await trial.backfilled();
+  await trial.sql(script);
+  await asOwner(`alter table app."A b" add n int; update app."A b" set n = 2; ${partition(2)};
+    create table app.born (id int primary key); insert into app.born values (1), (2); delete from app.born where id = 1`);
+  await trial.until(
+    'the new rows',
+    () => trial.mirror('app.parts').length === 2 && trial.mirror('app.born').length === 1,
+  );
+  await trial.backfilled();
+  expect(trial.mirror('app.A b')).toEqual([{ id: 1, n: 2 }]);
+  expect(trial.mirror('app.born')).toEqual([{ id: 2 }]);
+  const reads = trial.of('read').length;
+  await orderBackfill({ config, store: trial.services.store }, { table: 'app.parts' });
+  await trial.until('the backfill', () => trial.of('read').length === reads + 2);
+  await expect(teardown(config, 0)).rejects.toThrow('still in use');
+  await trial.stop();
+
+  await withClient(config.connection, 'test', async (client) => {
+    for (const sql of [
+      'select from public.unseen',
+      'delete from audit.ddl_log',
+      'update pgwake.pipelines set reader = null',
+      'select pgwake.keep_identity(0)',
+      `select pgwake.signal('other', '{}')`,
+      `select pgwake.publish('other', 'updates', false, '{}')`,
+      `select pgwake.describe('other', '{}', '{}', '{}', null)`,
+      `select pgwake.prune('other', '0')`,
+    ])
+      await expect(client.query(sql), sql).rejects.toMatchObject({ code: '42501' });
+    expect((await client.query(`select pgwake.prune($1, '0')`, [trial.name])).rows).toEqual([{ prune: 0 }]);
+    expect((await client.query(`select from pg_class where pg_has_role(relowner, 'member')`)).rows).toEqual([]);
+  });
+
+  await trial.sql(DISABLE_TRIGGERS, `update audit.ddl_log set created_at = now() - interval '8 days'`);
+  await asOwner('alter table app.born drop constraint born_pkey');
+  const metrics: Record<string, number> = {};
+  const note = (name: string, value: number) => void Object.assign(metrics, { [name]: value });
+  const log = { debug() {}, info() {}, warn() {}, error() {} };
+  await poll(DUTIES, { config, store: trial.services.store, telemetry: { log, meter: { count: note, gauge: note } } });
+  expect(metrics).toMatchObject({ TriggersBroken: 1, DriftHealed: 1 });
+  expect(await trial.sql(`select from audit.ddl_log where created_at < now() - interval '7 days'`)).toEqual([]);
+  await asOwner('update app.born set id = 3');
+
+  const auto = { ...settings, source: { ...source, setup: 'auto' } };
+  await trial.sql('update pgwake.installation set version = 0');
+  await expect(trial.start(auto)).rejects.toThrow(/out of date.*--print-sql/);
+  await trial.sql(script);
+  await trial.start(auto);
+  await trial.settle();
+  await trial.stop();
+
+  expect((await teardown(trial.config)).left).toContain('pgwake teardown --print-sql');
+  expect(await trial.sql(SLOTS)).toEqual([]);
+  expect(await trial.sql(`select from pg_publication_tables where pubname like '%updates'`)).toEqual([]);
+});
+
+test('setup makes no slot, and teardown spares what another pipeline uses', async () => {
+  const database = await createDatabase();
+  const { name } = database;
+  await database.sql('create table t (id int primary key)');
+  const yaml = pipelineFile(database, { tables: 'public.t', source: { password: 'hush-hush', setup: 'external' } });
+  const [made, printed, removal] = await Promise.all([
+    pgwake(['setup'], yaml),
+    pgwake(['setup', '--dev', '--print-sql'], yaml),
+    pgwake(['teardown', '--print-sql'], yaml),
+  ]);
+  expect(made.code).toBe(0);
+  expect(printed.stdout).toContain(`create role "${name}_dev_reader" login;`);
+  expect(printed.stdout).not.toContain('hush');
+  await database.sql(printed.stdout);
+  expect(await database.sql(SLOTS)).toEqual([]);
+
+  await database.sql(`begin; update pgwake.pipelines set ddl_log = 1 where slot = '${name}_dev'`);
+  expect(await brokenTriggers(database.client, name)).toEqual([]);
+  expect(await brokenTriggers(database.client, `${name}_dev`)).toHaveLength(1);
+  await database.sql('rollback', `select pg_create_logical_replication_slot('${name}_dev', 'pgoutput')`);
+  await database.sql(`drop publication ${name}_dev_updates`);
+  await expect(database.sql(printed.stdout)).rejects.toThrow('has lost a publication');
+  await database.sql('rollback');
+
+  expect((await pgwake(['teardown', '--endpoint', 'http://127.0.0.1:1'], yaml)).code).toBe(0);
+  expect(await database.sql(SLOTS)).toEqual([]);
+  const { config } = parseConfig(yaml, 'pipeline.yaml');
+  expect((await teardown(config)).left).not.toBeNull();
+  expect((await runChecks(config)).find((result) => result.name === 'installation')?.level).toBe('ok');
+  await database.sql(removal.stdout, removal.stdout);
+  expect(await database.sql(OURS)).toEqual([]);
+});
