@@ -2,6 +2,7 @@ import type { MetricName } from '../lib/telemetry.js';
 
 /** When an alarm fires, and what it tells the person it wakes. */
 export interface AlarmRule {
+  /** Also the heading of its section in docs/runbook.md. */
   id: string;
   /** Fires at or above this value; a `heartbeat` fires below it. */
   threshold: number;

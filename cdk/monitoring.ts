@@ -113,7 +113,7 @@ export class Monitoring extends Construct {
   #addAlarm(id: string, subject: string, rule: AlarmRule, metric: Metric): void {
     const alarm = new Alarm(this, id, {
       metric,
-      alarmDescription: `pgwake ${subject}: ${rule.description}`,
+      alarmDescription: `pgwake ${subject}: ${rule.description} See "${rule.id}" in pgwake's docs/runbook.md.`,
       threshold: rule.threshold,
       comparisonOperator: rule.heartbeat
         ? ComparisonOperator.LESS_THAN_THRESHOLD

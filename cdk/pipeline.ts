@@ -21,6 +21,7 @@ import { ENV } from '../lib/aws/deployment.js';
 import type { Environment } from '../lib/config/environment.js';
 import type { Subscription as Settings } from '../lib/config/pipeline.js';
 import { Failure } from '../lib/failure.js';
+import { POLLER_OUTPUT } from '../lib/poller/wire.js';
 import { type Credentials, checkCredentials, type DatabaseAddress, grantLogin } from './credentials.js';
 import { Definition, type SubscriptionSettings } from './definition.js';
 import { BundledFunction } from './functions.js';
@@ -75,6 +76,7 @@ export class Pipeline extends Construct implements IConnectable {
   private readonly subscriptions: Subscriptions;
   private readonly monitoring: Monitoring;
   private readonly queueWatchers: IGrantable[];
+  private readonly pollerRole: IRole;
 
   constructor(scope: Construct, id: string, props: PipelineProps) {
     super(scope, id);
@@ -100,12 +102,13 @@ export class Pipeline extends Construct implements IConnectable {
     const lifecycle = new Lifecycle(this, 'Lifecycle', { deployment, secret, database, storage, network, environment });
     const configured = { ...environment, [ENV.deployment]: lifecycle.deploymentKey };
 
+    const deadLetterQueues = Lazy.uncachedString({ produce: () => this.subscriptions.deadLetterDirectory() });
     const processor = this.addProcessor(storage, {
       ...environment,
-      [ENV.deadLetterQueues]: Lazy.uncachedString({ produce: () => this.subscriptions.deadLetterDirectory() }),
+      [ENV.deadLetterQueues]: deadLetterQueues,
       [ENV.subscriberTable]: this.subscriptions.state.address,
     });
-    const poller = this.addPoller(storage, network, configured);
+    const poller = this.addPoller(storage, network, { ...configured, [ENV.deadLetterQueues]: deadLetterQueues });
     const reader = new Reader(this, 'Reader', {
       network,
       environment: configured,
@@ -120,6 +123,7 @@ export class Pipeline extends Construct implements IConnectable {
     for (const role of [reader.role, poller.role, lifecycle.role]) grantLogin(this, role, credentials);
     this.deliveryRole = processor.role;
     this.queueWatchers = [reader.role, poller.role];
+    this.pollerRole = poller.role;
 
     this.monitoring = new Monitoring(this, 'Monitoring', {
       pipelineName,
@@ -172,6 +176,7 @@ export class Pipeline extends Construct implements IConnectable {
     const { name, queue, deadLetters, isRemote } = subscription;
     allow(this.deliveryRole, ['sqs:SendMessage'], queue.queueArn);
     for (const watcher of this.queueWatchers) allow(watcher, ['sqs:GetQueueAttributes'], queue.queueArn);
+    if (deadLetters) allow(this.pollerRole, ['sqs:GetQueueAttributes'], deadLetters.queueArn);
     this.monitoring.watchSubscription(name, isRemote ? undefined : queue, deadLetters);
     return subscription;
   }
@@ -198,7 +203,7 @@ export class Pipeline extends Construct implements IConnectable {
   private addPoller(storage: Storage, network: Network, environment: Record<string, string>): BundledFunction {
     const poller = new BundledFunction(this, 'Poller', {
       bundle: 'poller',
-      description: 'pgwake: watches the slot and the catalog each minute',
+      description: 'pgwake: watches the slot and the catalog each minute, and answers the command line',
       memorySize: 256,
       timeout: Duration.seconds(50),
       environment,
@@ -211,6 +216,8 @@ export class Pipeline extends Construct implements IConnectable {
       schedule: Schedule.rate(Duration.minutes(1)),
       targets: [new LambdaTarget(poller.handler)],
     });
+    const description = POLLER_OUTPUT + this.definition.config.pipeline.name;
+    new CfnOutput(poller, 'Name', { value: poller.handler.functionName, description });
     return poller;
   }
 }

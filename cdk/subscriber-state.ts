@@ -5,7 +5,7 @@ import type { IKey } from 'aws-cdk-lib/aws-kms';
 import { Construct } from 'constructs';
 import { KEPT } from './storage.js';
 
-const ACTIONS = ['dynamodb:GetItem', 'dynamodb:BatchGetItem', 'dynamodb:PutItem', 'dynamodb:UpdateItem'];
+const ACTIONS = ['dynamodb:GetItem', 'dynamodb:PutItem'];
 
 /** The table in which the subscriber library keeps each group's place. It outlives the stack, as the queues do. */
 export class SubscriberState extends Construct {

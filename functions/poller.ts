@@ -1,17 +1,33 @@
+import type { Context } from 'aws-lambda';
 import { createClients } from '../lib/aws/clients.js';
 import { cloudWatchTelemetry } from '../lib/aws/cloudwatch.js';
 import { readDeployedConfig } from '../lib/aws/deployed-config.js';
-import { setting } from '../lib/aws/environment.js';
+import { resourcesIn, setting } from '../lib/aws/environment.js';
+import { statusPorts } from '../lib/aws/status-ports.js';
 import { dynamoStore } from '../lib/aws/store.js';
 import type { Config } from '../lib/config/pipeline.js';
+import type { StatusPorts } from '../lib/inspect/status.js';
 import { DUTIES } from '../lib/poller/duties.js';
 import { poll } from '../lib/poller/poller.js';
+import { answer } from '../lib/poller/requests.js';
+import { isRequest, type Reply } from '../lib/poller/wire.js';
+
+/** Enough to send a reply before Lambda ends the invocation. */
+const SPARE_MS = 3000;
 
 const telemetry = cloudWatchTelemetry(setting(process.env, 'pipeline'), 'poller');
-const store = dynamoStore(createClients().dynamodb, setting(process.env, 'table'));
+const clients = createClients();
+const store = dynamoStore(clients.dynamodb, setting(process.env, 'table'));
 let config: Config | undefined;
 
-export async function handler(): Promise<void> {
+async function open(): Promise<StatusPorts> {
   config ??= await readDeployedConfig(store, setting(process.env, 'deployment'));
-  await poll(DUTIES, { config, store, telemetry }).finally(telemetry.flush);
+  return statusPorts(clients, resourcesIn(process.env), config);
+}
+
+/** Called by the schedule, and by commands that are given `--stack`. */
+export async function handler(event: unknown, context: Context): Promise<Reply | undefined> {
+  if (isRequest(event)) return answer(event, open, context.getRemainingTimeInMillis() - SPARE_MS);
+  await poll(DUTIES, { config: (await open()).config, store, telemetry }).finally(telemetry.flush);
+  return undefined;
 }

@@ -10,7 +10,7 @@ export const ENV = {
   walQueue: 'PGWAKE_WAL_QUEUE',
   /** JSON, by subscription: a queue's name if it is in the WAL queue's account and region, else its URL. */
   queues: 'PGWAKE_QUEUES',
-  /** Processor: as `queues`, for the subscriptions that have dead-letter queues. */
+  /** Processor and poller: as `queues`, for the subscriptions that have dead-letter queues. */
   deadLetterQueues: 'PGWAKE_DEAD_LETTER_QUEUES',
   /** Processor: the name or ARN of the subscribers' table, which it only tells them of. */
   subscriberTable: 'PGWAKE_SUBSCRIBER_TABLE',

@@ -35,6 +35,15 @@ export async function queueDepth(client: SQSClient, url: string): Promise<number
   return Number((await client.send(command)).Attributes?.ApproximateNumberOfMessages ?? 0);
 }
 
+/** The same, with those that have been received and not deleted: a message that keeps failing is mostly hidden. */
+export async function queueBacklog(client: SQSClient, url: string): Promise<number> {
+  const names = ['ApproximateNumberOfMessages', 'ApproximateNumberOfMessagesNotVisible'] as const;
+  const { Attributes } = await client.send(
+    new GetQueueAttributesCommand({ QueueUrl: url, AttributeNames: [...names] }),
+  );
+  return names.reduce((sum, name) => sum + Number(Attributes?.[name] ?? 0), 0);
+}
+
 function typed(attributes: Record<string, string | number>): Record<string, MessageAttributeValue> {
   return Object.fromEntries(
     Object.entries(attributes).map(([name, value]) => [

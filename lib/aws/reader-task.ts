@@ -1,5 +1,7 @@
 import type { Environment } from '../config/environment.js';
-import { messageOf } from '../failure.js';
+import { Failure, messageOf } from '../failure.js';
+import { clearStop, noteStop } from '../inspect/reader-stop.js';
+import type { Store } from '../protocol/services.js';
 import { readReaderRecord } from '../protocol/state.js';
 import { serveHealth, type Vitals, watching } from '../reader/health.js';
 import { Nap } from '../reader/nap.js';
@@ -10,6 +12,7 @@ import { readDeployedConfig } from './deployed-config.js';
 import { HEALTH_PORT } from './deployment.js';
 import { resourcesIn, setting } from './environment.js';
 import { connectServices, createClients } from './services.js';
+import { dynamoStore } from './store.js';
 
 const FLUSH_MS = 10_000;
 /** ECS starts another task at once, which would meet the same failure. */
@@ -22,12 +25,22 @@ export async function runReaderTask(env: Environment, signal: AbortSignal): Prom
   const health = await serveHealth(Number(env.PGWAKE_HEALTH_PORT || HEALTH_PORT), vitals);
   const flushing = setInterval(flush, FLUSH_MS);
   const clients = createClients();
+  // What `pgwake status` shows. The writes keep their order, and one that fails stops nothing.
+  let noting = Promise.resolve();
+  const note = (write: (store: Store) => Promise<void>): void => {
+    noting = noting
+      .then(() => write(dynamoStore(clients.dynamodb, setting(env, 'table'))))
+      .catch((error: unknown) => log.warn(`Cannot store the reader's state for "pgwake status": ${messageOf(error)}`));
+  };
   try {
     const { store, overflow, walQueue, depthOf } = connectServices(clients, resourcesIn(env));
     const config = await readDeployedConfig(store, setting(env, 'deployment'));
     vitals.isFirst = !(await readReaderRecord(store));
     const telemetry = { log, meter: watching(meter, vitals) };
-    const onReady = (): void => log.info('The reader is ready.', { slot: config.pipeline.slot });
+    const onReady = (): void => {
+      log.info('The reader is ready.', { slot: config.pipeline.slot });
+      note(clearStop);
+    };
     const outcome = await runReader({ config, store, overflow, walQueue, depthOf, telemetry, signal, onReady });
     if (outcome === 'finished') await idle(telemetry, signal);
     log.info('The reader has stopped.');
@@ -36,9 +49,11 @@ export async function runReaderTask(env: Environment, signal: AbortSignal): Prom
     // Unhealthy at once, or ECS would take the pause for a successful deployment.
     vitals.hasGivenUp = true;
     log.error(messageOf(error));
+    if (error instanceof Failure) note((store) => noteStop(store, error.message));
     await new Nap(signal).take(FAILURE_PAUSE_MS);
     return 1;
   } finally {
+    await noting;
     clearInterval(flushing);
     flush();
     health.close().closeAllConnections();

@@ -1,4 +1,4 @@
-import { type BackfillOrder, orderBackfill } from '../inspect/backfill.js';
+import type { BackfillOrder } from '../inspect/backfill.js';
 import { type StateOptions, withState } from './state.js';
 import { say } from './stderr-log.js';
 
@@ -11,8 +11,8 @@ export async function backfill(wanted: string, options: BackfillOptions): Promis
     partition: options.partition,
     cancel: options.cancel,
   };
-  const { kind, table, partition, subscriptions, isStreaming } = await withState(options, (state) =>
-    orderBackfill(state, order),
+  const { kind, table, partition, subscriptions, isStreaming } = await withState(options, (inspector) =>
+    inspector.backfill(order),
   );
   const what = `${table}${partition ? ` (partition ${partition})` : ''} for ${subscriptions.join(', ')}`;
   say(kind === 'cancel' ? `asked to cancel any backfill of ${what}` : `asked for a backfill of ${what}`);

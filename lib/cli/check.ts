@@ -2,21 +2,28 @@ import { type CheckResult, runChecks } from '../check/index.js';
 import { loadConfig } from '../config/load.js';
 import { Failure } from '../failure.js';
 import { checkLines } from './check-text.js';
+import type { Target } from './target.js';
 import { harmless, paintFor } from './terminal.js';
 
-export interface CheckOptions {
+export interface CheckOptions extends Target {
   config: string;
   json?: boolean;
 }
 
 export async function check(options: CheckOptions): Promise<void> {
-  const results = await checkFile(options.config);
+  const { config, stack, pipeline } = options;
+  const results = await (stack === undefined ? checkFile(config) : checkStack(stack, pipeline));
   const lines = options.json
     ? JSON.stringify(results, null, 2).split('\n').map(harmless)
     : checkLines(results, paintFor(process.stdout));
   await new Promise((resolve) => process.stdout.write(`${lines.join('\n')}\n`, resolve));
   const failed = new Set(results.filter(({ level }) => level === 'failure').map(({ name }) => name));
   if (failed.size) throw new Failure('input', `These checks failed: ${[...failed].join(', ')}.`);
+}
+
+async function checkStack(stack: string, pipeline: string | undefined): Promise<CheckResult[]> {
+  const { withPoller } = await import('../aws/deployed-poller.js');
+  return withPoller(stack, pipeline, (ask) => ask({ command: 'check' }));
 }
 
 async function checkFile(file: string): Promise<CheckResult[]> {

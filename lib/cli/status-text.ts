@@ -1,10 +1,13 @@
+import type { Depth } from '../inspect/backlog.js';
 import type { BackfillStatus } from '../inspect/progress.js';
-import type { Depth, Status } from '../inspect/status.js';
+import type { Status } from '../inspect/status.js';
+import type { Problem } from './diagnosis.js';
+import { bytes, count, duration } from './figures.js';
 
 const BAR_WIDTH = 20;
 const MOST_QUEUED = 10;
 
-export function statusLines(status: Status): string[] {
+export function statusLines(status: Status, problems: Problem[]): string[] {
   const { pipeline, finished, checkpoint, walQueue, subscriptions, backfills } = status;
   const queues = [`WAL ${depthText(walQueue)}`, ...subscriptions.map(subscriptionText)];
   const sections: [string, string[]][] = [
@@ -14,17 +17,25 @@ export function statusLines(status: Status): string[] {
     ['Halted', checkpoint?.halt ? [checkpoint.halt] : []],
     ['Queues', queues],
     ['Backfills', backfillLines(backfills)],
+    ...problems.flatMap(problemSections),
   ];
   return sections.flatMap(([title, lines]) => lines.map((line, i) => (i ? '' : title).padEnd(12) + line));
+}
+
+function problemSections({ cause, next, runbook }: Problem): [string, string[]][] {
+  return [
+    ['Problem', [cause]],
+    ['  Next', [next, `See "${runbook}" in docs/runbook.md.`]],
+  ];
 }
 
 function slotText({ slot, finished, acknowledged }: Status): string {
   if ('error' in slot) return `unknown. ${slot.error}`;
   if (!slot.exists && finished) return 'removed';
   if (!slot.exists && acknowledged === null) return 'not made yet';
-  if (!slot.exists || slot.invalid) return `${slot.exists ? 'invalid' : 'gone'}. The reader's log says what to do.`;
+  if (!slot.exists || slot.invalid) return slot.exists ? 'invalid' : 'gone';
   const figures = `${bytes(slot.lagBytes)} behind, ${bytes(slot.retainedBytes)} of WAL retained`;
-  return slot.active ? `active, ${figures}` : `${figures}. No reader is running: start it, or see its log.`;
+  return `${slot.active ? 'active' : 'inactive'}, ${figures}`;
 }
 
 function checkpointText({ checkpoint, acknowledged }: Status): string {
@@ -67,20 +78,4 @@ function progressText({ rows, estimate, secondsLeft }: BackfillStatus): string {
   const bar = '#'.repeat(Math.floor(share * BAR_WIDTH)).padEnd(BAR_WIDTH, '-');
   const left = secondsLeft === null ? '' : `, ${duration(secondsLeft)} left`;
   return `[${bar}] ${Math.floor(share * 100)}%  ${count(rows)} of about ${count(estimate)} rows${left}`;
-}
-
-function count(n: number): string {
-  return n.toLocaleString('en-US');
-}
-
-function bytes(n: number): string {
-  const units = ['KiB', 'MiB', 'GiB', 'TiB'];
-  const power = Math.min(Math.floor(Math.log2(n) / 10), units.length);
-  return power < 1 ? `${n} B` : `${(n / 1024 ** power).toFixed(1)} ${units[power - 1]}`;
-}
-
-function duration(seconds: number): string {
-  if (seconds < 90) return `${seconds} s`;
-  const minutes = Math.round(seconds / 60);
-  return minutes < 60 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }

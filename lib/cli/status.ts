@@ -1,6 +1,7 @@
 import { messageOf } from '../failure.js';
-import { readStatus, type StatusPorts } from '../inspect/status.js';
+import type { Inspector } from '../inspect/inspector.js';
 import { Nap } from '../reader/nap.js';
+import { diagnose } from './diagnosis.js';
 import { stopOnSignal } from './signals.js';
 import { type StateOptions, withState } from './state.js';
 import { statusLines } from './status-text.js';
@@ -16,25 +17,29 @@ const WATCH_MS = 2000;
 const CLEAR_SCREEN = '\x1b[H\x1b[2J';
 
 export function status(options: StatusOptions): Promise<void> {
-  return withState(options, async (ports) => {
-    if (options.watch) await watch(ports, options);
-    else await write(await render(ports, options));
+  return withState(options, async (inspector) => {
+    if (options.watch) await watch(inspector, options);
+    else await write(await render(inspector, options));
   });
 }
 
-async function watch(ports: StatusPorts, options: StatusOptions): Promise<void> {
+async function watch(inspector: Inspector, options: StatusOptions): Promise<void> {
   const { signal } = stopOnSignal();
   const [before, after] = options.json ? ['', ''] : process.stdout.isTTY ? [CLEAR_SCREEN, ''] : ['', '\n'];
   for (const nap = new Nap(signal); !signal.aborted; await nap.take(WATCH_MS)) {
     // An outage is what one watches for, so it does not end the watch.
-    const text = await render(ports, options).catch((error: unknown) => say(messageOf(error)));
+    const text = await render(inspector, options).catch((error: unknown) => say(messageOf(error)));
     if (text && !(await write(before + text + after))) return;
   }
 }
 
-async function render(ports: StatusPorts, { json, watch }: StatusOptions): Promise<string> {
-  const found = await readStatus(ports);
-  const lines = json ? JSON.stringify(found, null, watch ? 0 : 2).split('\n') : statusLines(found);
+async function render(inspector: Inspector, options: StatusOptions): Promise<string> {
+  const { json, watch } = options;
+  const found = await inspector.status();
+  const problems = diagnose(found, options);
+  const lines = json
+    ? JSON.stringify({ ...found, problems }, null, watch ? 0 : 2).split('\n')
+    : statusLines(found, problems);
   return lines.map((line) => `${harmless(line)}\n`).join('');
 }
 

@@ -1,35 +1,28 @@
 import type { Config } from '../config/pipeline.js';
-import { messageOf } from '../failure.js';
-import { readSlotState, type SlotState } from '../poller/slot-metrics.js';
-import { withClient } from '../postgres/connection.js';
-import { explain } from '../postgres/explain.js';
 import type { Store } from '../protocol/services.js';
-import { type Checkpoint, readPipeline, readReaderRecord } from '../protocol/state.js';
+import { type Checkpoint, readCheckpoint, readPipeline, readReaderRecord } from '../protocol/state.js';
+import { type Depth, measure, watchBacklog } from './backlog.js';
 import { atCheckpoint } from './committed.js';
 import { type BackfillStatus, readBackfills } from './progress.js';
+import { type ReaderStop, readStop } from './reader-stop.js';
+import { readSource, type SourceStatus } from './source.js';
 
 export interface StatusPorts {
   config: Config;
   store: Store;
-  /** About how many messages wait in a subscription's queue, or with null, in the WAL queue. */
+  /** About how many messages a subscription's queue holds, or with null, the WAL queue. */
   depthOf(subscription: string | null): Promise<number>;
   /** The same for a subscription's dead-letter queue. */
   deadLettersOf?(subscription: string): Promise<number>;
 }
 
-/** What could not be found out, and why. */
-export interface Unknown {
-  error: string;
-}
-
-export type Depth = { messages: number } | Unknown;
-
 /** Plain JSON. */
-export interface Status {
+export interface Status extends SourceStatus {
   pipeline: string;
   /** `scan.startup.mode: snapshot` has done its work. */
   finished: boolean;
-  slot: { name: string } & (({ exists: true } & SlotState) | { exists: false } | Unknown);
+  onLoss: Config['pipeline']['onLoss'];
+  readerStop: Omit<ReaderStop, 'version'> | null;
   /** Null until the processor has taken a batch. */
   checkpoint: Pick<Checkpoint, 'run' | 'sequence' | 'position' | 'gap' | 'halt'> | null;
   /** The LSN up to which the reader has let the slot go. Null until a reader has run. */
@@ -39,48 +32,51 @@ export interface Status {
   backfills: BackfillStatus[];
 }
 
+const WATCH_MS = 5000;
+
 /** Needs the stored state. A database or a queue that does not answer only leaves its own part unknown. */
-export async function readStatus({ config, store, depthOf, deadLettersOf }: StatusPorts): Promise<Status> {
-  const slot = await slotOf(config);
+export async function readStatus(ports: StatusPorts, watchMs: number = WATCH_MS): Promise<Status> {
+  const { config, store } = ports;
+  const [source, queues] = await Promise.all([readSource(config, store), readQueues(ports, watchMs)]);
   const { checkpoint, backfills } = await atCheckpoint(store, async (checkpoint) => ({
     checkpoint,
     backfills: await readBackfills(store, checkpoint),
   }));
   const record = (await readReaderRecord(store))?.value;
-  // The file may have been edited since the pipeline started.
-  const { subscriptions } = checkpoint ? await readPipeline(store, checkpoint.config) : config.pipeline;
-  const depth = (counting: Promise<number>): Promise<Depth> =>
-    counting.then(
-      (messages) => ({ messages }),
-      (error: unknown) => ({ error: messageOf(error) }),
-    );
   return {
     pipeline: config.pipeline.name,
     finished: record?.finished === true,
-    slot,
+    ...source,
+    onLoss: config.pipeline.onLoss,
+    readerStop: await readStop(store),
     checkpoint: checkpoint ? briefly(checkpoint) : null,
     acknowledged: record?.acknowledged ?? null,
-    walQueue: await depth(depthOf(null)),
-    subscriptions: await Promise.all(
-      subscriptions.map(async ({ name, maxAttempts }) => ({
-        name,
-        ...(await depth(depthOf(name))),
-        ...(maxAttempts && deadLettersOf && { deadLetters: await depth(deadLettersOf(name)) }),
-      })),
-    ),
+    ...queues,
     backfills,
   };
 }
 
-function briefly({ run, sequence, position, gap, halt }: Checkpoint): Status['checkpoint'] {
-  return { run, sequence, position, gap, halt };
+async function readQueues(
+  { config, store, depthOf, deadLettersOf }: StatusPorts,
+  watchMs: number,
+): Promise<Pick<Status, 'walQueue' | 'subscriptions'>> {
+  const first = await readCheckpoint(store);
+  const hasMoved = async (): Promise<boolean> => (await readCheckpoint(store))?.revision !== first?.revision;
+  // The file may have been edited since the pipeline started.
+  const running = first ? await readPipeline(store, first.value.config) : config.pipeline;
+  const [walQueue, subscriptions] = await Promise.all([
+    watchBacklog(() => depthOf(null), watchMs, hasMoved),
+    Promise.all(
+      running.subscriptions.map(async ({ name, maxAttempts }) => ({
+        name,
+        ...(await watchBacklog(() => depthOf(name), watchMs)),
+        ...(maxAttempts && deadLettersOf && { deadLetters: await measure(() => deadLettersOf(name)) }),
+      })),
+    ),
+  ]);
+  return { walQueue, subscriptions };
 }
 
-async function slotOf({ connection, pipeline: { slot: name } }: Config): Promise<Status['slot']> {
-  try {
-    const state = await withClient(connection, 'status', (client) => readSlotState(client, name));
-    return state ? { name, exists: true, ...state } : { name, exists: false };
-  } catch (error) {
-    return { name, error: explain(error, connection).message };
-  }
+function briefly({ run, sequence, position, gap, halt }: Checkpoint): Status['checkpoint'] {
+  return { run, sequence, position, gap, halt };
 }

@@ -6,8 +6,8 @@ import { type EventSource, pollQueue } from './event-source.js';
 /** A user's own Lambda handler. */
 export type Handler = EventSource['handler'];
 
-/** Each holds one of the SQS client's 50 connections, which the pipeline needs too. */
-const MOST_POLLERS = 16;
+/** Each uses some of the clients' 50 connections, which the pipeline needs too. */
+const MOST_AT_ONCE = 16;
 
 /** Runs a handler on a subscription as Lambda would, its groups side by side, until the signal aborts. */
 export async function runSubscriber(
@@ -24,6 +24,7 @@ export async function runSubscriber(
     handler: (event, context) => handler(event, { ...context, ...clients }),
     signal,
     log,
+    concurrency: Math.min(sharding?.count ?? 1, MOST_AT_ONCE),
   };
-  await Promise.all(Array.from({ length: Math.min(sharding?.count ?? 1, MOST_POLLERS) }, () => pollQueue(source)));
+  await pollQueue(source);
 }

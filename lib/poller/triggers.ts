@@ -6,7 +6,7 @@ import type { PollerPorts } from './poller.js';
 /** It only reports: whoever disabled a trigger may have had a reason. */
 export async function watchTriggers(client: pg.Client, { config, telemetry }: PollerPorts): Promise<void> {
   const installed = await readInstalled(client, config.pipeline.slot);
-  const faults = installed?.triggers ? await brokenTriggers(client) : [];
+  const faults = installed?.triggers ? await brokenTriggers(client, config.pipeline.slot) : [];
   telemetry.meter.gauge('TriggersBroken', Number(faults.length > 0));
   for (const fault of faults) telemetry.log.error(fault);
 }

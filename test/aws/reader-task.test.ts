@@ -7,6 +7,7 @@ import { BUNDLE_FILE, bundleFolder } from '../../cdk/bundles.js';
 import { storeDeployment } from '../../lib/aws/deployed-config.js';
 import { DEPLOYMENT_VERSION, ENV } from '../../lib/aws/deployment.js';
 import { parseConfig } from '../../lib/config/load.js';
+import { readStop } from '../../lib/inspect/reader-stop.js';
 import { openCloud } from '../../lib/local/cloud.js';
 import { KEYS } from '../../lib/protocol/state.js';
 import { pipelineFile } from '../support/pipeline-file.js';
@@ -21,9 +22,9 @@ async function freePort(): Promise<number> {
   return port;
 }
 
-test('a task whose snapshot is finished says so, stays healthy, and beats until it is stopped', async () => {
+async function startTask(mode: string) {
   const database = await createDatabase();
-  const yaml = pipelineFile(database, { tables: 'a', source: { 'scan.startup.mode': 'snapshot' } });
+  const yaml = pipelineFile(database, { tables: 'a', source: { 'scan.startup.mode': mode } });
   const { config } = parseConfig(yaml, 'pipeline.yaml');
   const cloud = await openCloud(config.pipeline);
   onTestFinished(() => cloud.close());
@@ -50,10 +51,20 @@ test('a task whose snapshot is finished says so, stays healthy, and beats until 
   task.stdout.on('data', (text) => {
     log += text;
   });
+  return { task, closed, port, store, log: () => log };
+}
 
-  await until('the news', () => log.includes('The snapshot is finished'));
+test('a task that gives up stores why', async () => {
+  const { store } = await startTask('initial');
+  await until('the note', () => readStop(store));
+  expect((await readStop(store))?.message).toContain('has no slot to go on from');
+});
+
+test('a task whose snapshot is finished says so, stays healthy, and beats until it is stopped', async () => {
+  const { task, closed, port, log } = await startTask('snapshot');
+  await until('the news', () => log().includes('The snapshot is finished'));
   expect((await fetch(`http://127.0.0.1:${port}/`)).status).toBe(200);
   task.kill('SIGTERM');
   expect(await closed).toEqual([0, null]);
-  expect(log).toContain('"ReaderHeartbeat":1');
+  expect(log()).toContain('"ReaderHeartbeat":1');
 });

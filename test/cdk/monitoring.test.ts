@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { App, Stack } from 'aws-cdk-lib';
@@ -8,6 +8,7 @@ import { LogGroup } from 'aws-cdk-lib/aws-logs';
 import { Topic } from 'aws-cdk-lib/aws-sns';
 import { type IQueue, Queue } from 'aws-cdk-lib/aws-sqs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { PIPELINE_ALARMS, SUBSCRIPTION_ALARMS } from '../../cdk/alarms.js';
 import { Monitoring } from '../../cdk/monitoring.js';
 
 const ACCOUNT = '111111111111';
@@ -62,6 +63,15 @@ test('every alarm names its pipeline, and tells the topic when it fires and clea
     AlarmActions: [TOPIC],
     OKActions: [TOPIC],
   });
+});
+
+test('every alarm names its section of the runbook, and the runbook has it', () => {
+  const headings = readFileSync('docs/runbook.md', 'utf8').match(/(?<=^##+ ).*/gm);
+  const sections = Object.values(template.findResources(ALARM)).map(
+    ({ Properties }) => /See "(.+)" in pgwake's docs\/runbook\.md\.$/.exec(Properties.AlarmDescription)?.[1],
+  );
+  expect(new Set(sections).size).toBe(PIPELINE_ALARMS.length + SUBSCRIPTION_ALARMS.length);
+  expect(headings).toEqual(expect.arrayContaining(sections));
 });
 
 test("each subscription's queues are watched, unless their metrics are in another account", () => {

@@ -28,6 +28,8 @@ test.each([
   ['dev --subscription biling', /"biling".*billing, audit/],
   ['dev --subscription audit --no-print', /cannot be used with/],
   ['schema', /pass --endpoint URL/],
+  ['status --stack Shop --endpoint http://127.0.0.1:9', /cannot be used with/],
+  ['check --pipeline shop', /needs '--stack'/],
 ])('"pgwake %s" exits with 2 and says why', async (line, reason) => {
   const result = await pgwake(line.split(' ').filter(Boolean), YAML);
   expect(result).toEqual({ code: 2, stdout: '', stderr: expect.stringMatching(reason) });

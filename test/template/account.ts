@@ -14,7 +14,7 @@ import { allows } from './policy.js';
 import { statementsFor } from './statements.js';
 import { createStorage } from './storage.js';
 import { synthesize } from './synthesize.js';
-import { REGION, Template } from './template.js';
+import { type Properties, REGION, Template } from './template.js';
 
 export interface Launch {
   role: string;
@@ -28,6 +28,7 @@ export interface Launch {
 /** What stands in for an AWS account that holds the stack, for as long as the current test. */
 export interface Account {
   template: Template;
+  outputs: Record<string, Properties>;
   asset(key: string): string;
   folder: string;
   gateway: Gateway;
@@ -51,7 +52,7 @@ export async function openAccount(database: TestDatabase): Promise<Account> {
     await emulators.stop();
   });
   const gateway = await startGateway(emulators.endpoint);
-  const { resources, asset } = synthesize(folder, database);
+  const { resources, outputs, asset } = synthesize(folder, database);
   const template = new Template(resources);
   gateway.permits = (call) => allows(statementsFor(template, call.role), template.arnOf(call.role), call);
   await createStorage(template, direct);
@@ -75,6 +76,7 @@ export async function openAccount(database: TestDatabase): Promise<Account> {
 
   return {
     template,
+    outputs,
     asset,
     folder,
     gateway,

@@ -24,12 +24,6 @@ export function callOf(request: IncomingMessage, body: Buffer): Call {
     const context = { 'dynamodb:LeadingKeys': [(input.Key ?? input.Item).pk.S] };
     return { role, action, resource: arn(service, `table/${input.TableName}`), context };
   }
-  if (action === 'dynamodb:BatchGetItem') {
-    const [table = '', ...others] = Object.keys(input.RequestItems);
-    if (others.length > 0) throw new Error('A BatchGetItem of several tables is not modelled.');
-    const keys = input.RequestItems[table].Keys.map(({ pk }: { pk: { S: string } }) => pk.S);
-    return { role, action, resource: arn(service, `table/${table}`), context: { 'dynamodb:LeadingKeys': keys } };
-  }
   if (action === 'secretsmanager:GetSecretValue') return { role, action, resource: input.SecretId };
   if (action === 'cloudformation:DescribeStacks' && [STACK_ID, STACK_NAME].includes(input.StackName)) {
     return { role, action, resource: STACK_ID };

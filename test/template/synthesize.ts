@@ -11,6 +11,7 @@ import { type Properties, type Resource, STACK_NAME } from './template.js';
 
 export interface Assembly {
   resources: Record<string, Resource>;
+  outputs: Record<string, Properties>;
   /** The staged file or folder that `cdk deploy` would upload under this key. */
   asset(key: string): string;
 }
@@ -65,10 +66,11 @@ export function synthesize(folder: string, database: TestDatabase): Assembly {
   pipeline.subscribeLambda('billing', new LambdaFunction(stack, 'Invoicer', props));
   pipeline.subscribeQueue('audit', { events: ['insert'] });
 
-  const resources = app.synth().getStackByName(STACK_NAME).template.Resources;
+  const { Resources: resources, Outputs: outputs } = app.synth().getStackByName(STACK_NAME).template;
   const { files } = JSON.parse(readFileSync(join(outdir, `${STACK_NAME}.assets.json`), 'utf8'));
   return {
     resources,
+    outputs,
     asset(key) {
       const file = Object.values<Properties>(files).find(({ destinations }) =>
         Object.values<Properties>(destinations).some(({ objectKey }) => objectKey === key),

@@ -3,10 +3,15 @@ import { GetObjectCommand, S3Client } from '@aws-sdk/client-s3';
 import { DeleteMessageCommand, ReceiveMessageCommand, SendMessageCommand } from '@aws-sdk/client-sqs';
 import { expect, test } from 'vitest';
 import { ENV } from '../../lib/aws/deployment.js';
+import { queueDepth } from '../../lib/aws/queue.js';
+import { dynamoStore } from '../../lib/aws/store.js';
+import type { Problem } from '../../lib/cli/diagnosis.js';
+import { noteStop, readStop } from '../../lib/inspect/reader-stop.js';
 import { DISABLE_TRIGGERS } from '../support/event-triggers.js';
 import { createDatabase } from '../support/postgres.js';
 import { until } from '../support/until.js';
 import { type Account, openAccount } from './account.js';
+import { openCommandLine } from './command-line.js';
 import { startLifecycle } from './custom-resource.js';
 import { alarmMetrics, dashboardMetrics, emittedMetrics } from './metrics.js';
 import { prepareTask } from './task.js';
@@ -30,12 +35,15 @@ test('the synthesized stack delivers changes within its policies, emits what it 
   await lifecycle('Create', 'CREATE_IN_PROGRESS');
   const task = await prepareTask(account);
   expect(await task.isHealthy()).toBe(false);
+  const store = dynamoStore(direct.dynamodb, settingsOf(template)[ENV.table]);
+  await noteStop(store, 'An earlier reader gave up.');
   task.start();
   const functions = startMappings(account);
   const tick = startSchedule(account);
   const { walQueue, billingQueue, auditQueue, deadLetters } = queuesOf(template);
   await account.until('the reader', () => logs.some((line) => line.includes('The reader is ready')));
   await account.until('a healthy reader', () => task.isHealthy());
+  await account.until('the earlier stop to be forgotten', async () => !(await readStop(store)));
 
   // A row reaches both subscribers.
   const audited: string[] = [];
@@ -65,10 +73,27 @@ test('the synthesized stack delivers changes within its policies, emits what it 
   await account.until('the library to fetch the large row', () => handled(`insert ${large.slice(0, 20)}`));
   expect([handled('create_table undefined'), handled('insert small')]).toEqual([1, 1]);
   await sql("insert into orders values (10, 'poison')");
-  await account.until('a dead letter', async () => (await drain(account, deadLetters)).join().includes('poison'));
-  const write = gateway.allowed.find(({ role, action }) => role === subscriber && /(Put|Update)Item/.test(action));
+  const run = await openCommandLine(account);
+  const problems = async (): Promise<Problem[]> => JSON.parse((await run('status', '--json')).stdout).problems;
+  await account.until('a dead letter', () => queueDepth(direct.sqs, deadLetters));
+  await audit('poison');
+  expect(await problems()).toContainEqual(expect.objectContaining({ kind: 'dead-letters' }));
+  expect((await drain(account, deadLetters)).join()).toContain('poison');
+  const write = gateway.allowed.find(({ role, action }) => role === subscriber && action === 'dynamodb:PutItem');
   const mayWrite = (key: string) => write && gateway.permits({ ...write, context: { 'dynamodb:LeadingKeys': [key] } });
   expect(['subscriber/billing/x', 'subscriber/audit/x'].map(mayWrite)).toEqual([true, false]);
+
+  // The commands work through the poller, with no pipeline file. A mistake is a reply, and not the function's failure.
+  const [check, schema, backfill, mistake] = await Promise.all([
+    run('check'),
+    run('schema', 'orders', '--typescript'),
+    run('backfill', 'orders', '--cancel'),
+    run('backfill', 'ordres'),
+  ]);
+  expect(check).toMatchObject({ code: 0, stdout: expect.stringContaining('Logged in to PostgreSQL') });
+  expect(schema).toMatchObject({ code: 0, stdout: expect.stringContaining('note: string | null') });
+  expect(backfill).toMatchObject({ code: 0, stderr: expect.stringContaining('public.orders for billing') });
+  expect(mistake).toMatchObject({ code: 2, stderr: expect.stringContaining('Did you mean public.orders?') });
 
   await tick();
   await account.until('the poller to report', () => reported('SlotActive').length);
@@ -100,6 +125,7 @@ test('the synthesized stack delivers changes within its policies, emits what it 
 
   // The clean-up after an update keeps the slot, even one that nothing holds. Deleting the stack drops it.
   await account.until('the slot to be let go', async () => !(await holder()));
+  expect((await problems()).map(({ kind }) => kind)).toEqual(expect.arrayContaining(['no-reader', 'triggers']));
   await lifecycle('Delete', 'UPDATE_COMPLETE_CLEANUP_IN_PROGRESS');
   expect(await sql(`select from ${SLOT}`)).toHaveLength(1);
   await lifecycle('Delete', 'DELETE_IN_PROGRESS');
@@ -114,12 +140,17 @@ test('the synthesized stack delivers changes within its policies, emits what it 
   expect(gateway.denied).toEqual([]);
 });
 
-/** Their URLs, as the processor is told them. */
-function queuesOf(template: Template): Record<'walQueue' | 'billingQueue' | 'auditQueue' | 'deadLetters', string> {
-  const variables = template
+/** The processor's environment. */
+function settingsOf(template: Template): Properties {
+  return template
     .idsOf('AWS::Lambda::Function')
     .map((id) => template.property(id, 'Environment')?.Variables)
-    .find((each) => each?.[ENV.deadLetterQueues]);
+    .find((each) => each?.[ENV.subscriberTable]);
+}
+
+/** Their URLs, as the processor is told them. */
+function queuesOf(template: Template): Record<'walQueue' | 'billingQueue' | 'auditQueue' | 'deadLetters', string> {
+  const variables = settingsOf(template);
   const walQueue = variables[ENV.walQueue];
   const { billing, audit } = JSON.parse(variables[ENV.queues]);
   const url = (name: string): string => new URL(name, walQueue).href;

@@ -1,0 +1,137 @@
+import pg from 'pg';
+import type { BackfillStatus } from '../inspect/progress.js';
+import type { Status } from '../inspect/status.js';
+import { bytes, count, duration } from './figures.js';
+import { shellWord, type Target, targetFlags } from './target.js';
+
+export interface Problem {
+  kind:
+    | 'database'
+    | 'slot-lost'
+    | 'halted'
+    | 'reader-stopped'
+    | 'no-reader'
+    | 'processor'
+    | 'long-transaction'
+    | 'triggers'
+    | 'subscriber'
+    | 'dead-letters'
+    | 'backfill';
+  cause: string;
+  next: string;
+  /** The heading in docs/runbook.md. */
+  runbook: string;
+}
+
+const DEEP_QUEUE = 1000;
+const LONG_TRANSACTION_SECONDS = 900;
+const PINNED_BYTES = 1024 ** 3;
+
+/** What is wrong, the gravest first. `target` is how the pipeline was named, for the commands that it suggests. */
+export function diagnose(status: Status, target: Target): Problem[] {
+  const stream = streamProblem(status, target);
+  return [
+    stream,
+    processorProblem(status, target),
+    writerProblem(status),
+    ...status.brokenTriggers.map((cause) =>
+      problem('triggers', cause, 'Mend it as said. Rows flow meanwhile.', 'TriggersBroken'),
+    ),
+    ...status.subscriptions.flatMap(subscriberProblems),
+    // An obstacle is only as fresh as the reader that noted it.
+    ...(stream ? [] : status.backfills.map((backfill) => backfillProblem(backfill, target))),
+  ].filter((each) => each !== undefined);
+}
+
+function problem(kind: Problem['kind'], cause: string, next: string, runbook: string): Problem {
+  return { kind, cause, next, runbook };
+}
+
+/** Each of these brings about those after it, so only the first is told. */
+function streamProblem(status: Status, target: Target): Problem | undefined {
+  const { slot, loss, onLoss, checkpoint, readerStop, finished } = status;
+  if (finished) return undefined;
+  const restart = target.stack ? 'run: cdk deploy' : `run: pgwake dev ${targetFlags(target)}`;
+  const check = target.stack ? `pgwake check ${targetFlags(target)}` : 'pgwake check';
+  if (loss) {
+    const next =
+      onLoss === 'stop'
+        ? `Set slot.on-loss to backfill, or to continue if nothing was written meanwhile, then ${restart}`
+        : `A running reader starts over by itself, as slot.on-loss is ${onLoss}. If this lasts, run: ${check}`;
+    return problem('slot-lost', `The slot ${slot.name} ${loss}, so changes may have been missed.`, next, 'SlotLost');
+  }
+  if (checkpoint?.halt) {
+    const cause = 'The pipeline has halted, and WAL piles up until it goes on.';
+    return problem('halted', cause, `Do as the halt's message says, then ${restart}`, 'A halted pipeline');
+  }
+  if ('active' in slot && slot.active) return undefined;
+  if (readerStop) {
+    const cause = `The reader stopped at ${new Date(readerStop.time).toISOString()}: ${readerStop.message}`;
+    const next = `Mend that. ECS keeps starting the reader; if you changed the file, ${restart}`;
+    return problem('reader-stopped', cause, next, 'ReaderSilent');
+  }
+  if ('error' in slot)
+    return problem('database', 'The database cannot be inspected.', `Run: ${check}`, 'PollerFailing');
+  const next = target.stack ? `Read the reader's log, and run: ${check}` : `To start one, ${restart}`;
+  const cause = slot.exists ? 'No reader holds the slot, so WAL piles up.' : 'No reader has made the slot yet.';
+  return problem('no-reader', cause, next, 'ReaderSilent');
+}
+
+function processorProblem({ walQueue, checkpoint }: Status, { stack }: Target): Problem | undefined {
+  if ('error' in walQueue || walQueue.stillSeconds === undefined || checkpoint?.halt) return undefined;
+  const cause = `The processor took no batch in ${walQueue.stillSeconds} s, with ${count(walQueue.messages)} waiting.`;
+  const log = stack
+    ? "the processor's log, and check whether Lambda throttles it"
+    : 'what "pgwake dev" writes to stderr';
+  return problem('processor', cause, `If this lasts, read ${log}.`, 'CheckpointAge');
+}
+
+function writerProblem({ slot, oldestWriter }: Status): Problem | undefined {
+  if (!oldestWriter || !('active' in slot)) return undefined;
+  const { pid, gid, seconds } = oldestWriter;
+  // When its age is hidden, WAL that is kept though it has been read is the only sign.
+  const isPinning = slot.retainedBytes - slot.lagBytes >= PINNED_BYTES;
+  if (seconds === null ? !isPinning : seconds < (isPinning ? 60 : LONG_TRANSACTION_SECONDS)) return undefined;
+  const who = gid === null ? `The transaction of process ${pid}` : 'A prepared transaction';
+  const age = seconds === null ? 'is the oldest that is open' : `has been open for ${duration(seconds)}`;
+  const cause = `${who} ${age}, and the slot cannot let go of the WAL since it began (${bytes(slot.retainedBytes)} retained).`;
+  const next =
+    seconds === null
+      ? `To see its age, run as an administrator: select xact_start, state from pg_stat_activity where pid = ${pid}`
+      : `Have its owner end it. To undo its work instead, run: ${
+          gid === null ? `select pg_terminate_backend(${pid})` : `rollback prepared ${pg.escapeLiteral(gid)}`
+        }`;
+  return problem('long-transaction', cause, next, 'WalRetained');
+}
+
+function subscriberProblems(subscription: Status['subscriptions'][number]): Problem[] {
+  const { name, deadLetters } = subscription;
+  const problems: Problem[] = [];
+  if ('messages' in subscription) {
+    const { messages, stillSeconds } = subscription;
+    const trend = stillSeconds === undefined ? 'is deep' : `did not shrink in ${stillSeconds} s`;
+    const cause = `The queue of ${name} ${trend}, with ${count(messages)} waiting.`;
+    const next = "Read that subscriber's log: it may be failing, too slow or not running.";
+    if (stillSeconds !== undefined || messages >= DEEP_QUEUE)
+      problems.push(problem('subscriber', cause, next, 'A stuck subscriber'));
+  }
+  if (deadLetters && 'messages' in deadLetters && deadLetters.messages > 0) {
+    const cause = `The subscriber of ${name} has set aside ${count(deadLetters.messages)} of its events.`;
+    const next = 'Fix it, then run a handler on the dead-letter queue. Do not redrive them.';
+    problems.push(problem('dead-letters', cause, next, 'DeadLetters'));
+  }
+  return problems;
+}
+
+function backfillProblem({ table, partition, obstacle }: BackfillStatus, target: Target): Problem | undefined {
+  // A pause is for a deep queue or a busy database, and is the backfill working as it should.
+  if (!obstacle || obstacle.kind === 'paused') return undefined;
+  const which = `${shellWord(table)}${partition ? ` --partition ${shellWord(partition)}` : ''}`;
+  const next = `It goes on by itself once that is cleared. To give it up, run: pgwake backfill ${which} --cancel ${targetFlags(target)}`;
+  return problem(
+    'backfill',
+    `The backfill of ${table} is ${obstacle.kind}. ${obstacle.message}`,
+    next,
+    'BackfillsBlocked',
+  );
+}

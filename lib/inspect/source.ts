@@ -1,0 +1,88 @@
+import type pg from 'pg';
+import type { Config } from '../config/pipeline.js';
+import { readSlotState, type SlotState } from '../poller/slot-metrics.js';
+import { withClient } from '../postgres/connection.js';
+import { explain } from '../postgres/explain.js';
+import { readInstalled } from '../postgres/install.js';
+import { hasCode, row, rows, SQLSTATE } from '../postgres/query.js';
+import { brokenTriggers } from '../postgres/triggers.js';
+import type { Store } from '../protocol/services.js';
+import { readReaderRecord } from '../protocol/state.js';
+import { lossIn, readSlot } from '../reader/slot.js';
+
+/** What could not be found out, and why. */
+export interface Unknown {
+  error: string;
+}
+
+/** An open transaction that has written. The server keeps the WAL from its start. */
+export interface Writer {
+  /** A prepared transaction has a `gid` instead. */
+  pid: number | null;
+  gid: string | null;
+  /** Null if it is another role's, which only `pg_read_all_stats` may see. */
+  seconds: number | null;
+}
+
+/** The database's side of a pipeline. */
+export interface SourceStatus {
+  slot: { name: string } & (({ exists: true } & SlotState) | { exists: false } | Unknown);
+  /** Completes "The slot ...", if it no longer holds every change. */
+  loss: string | null;
+  brokenTriggers: string[];
+  oldestWriter: Writer | null;
+}
+
+const OLDEST_WRITER = `
+  select pid, gid, floor(extract(epoch from now() - began))::int as seconds from (
+    select pid, null as gid, xact_start as began, backend_xid as xid from pg_stat_activity where backend_xid is not null
+    union all select null, gid, prepared, transaction from pg_prepared_xacts
+  ) writers order by age(xid) desc limit 1`;
+
+export async function readSource(
+  { connection, pipeline: { slot: name } }: Config,
+  store: Store,
+): Promise<SourceStatus> {
+  try {
+    return await withClient(connection, 'status', async (client) => {
+      const state = await readSlotState(client, name);
+      // A half-removed installation must not hide the slot's figures.
+      const faults = await faultsOf(client, name).catch((error: unknown) => [explain(error, connection).message]);
+      return {
+        slot: state ? { name, exists: true, ...state } : { name, exists: false },
+        loss: await lossOf(client, store, name),
+        brokenTriggers: faults,
+        oldestWriter: (await rows<Writer>(client, OLDEST_WRITER))[0] ?? null,
+      };
+    });
+  } catch (error) {
+    const slot = { name, error: explain(error, connection).message };
+    return { slot, loss: null, brokenTriggers: [], oldestWriter: null };
+  }
+}
+
+async function faultsOf(client: pg.Client, slot: string): Promise<string[]> {
+  return (await readInstalled(client, slot))?.triggers ? brokenTriggers(client, slot) : [];
+}
+
+/** Beside a running reader the slot trails the record, and the record the WAL's end, so they are read in that order. */
+async function lossOf(client: pg.Client, store: Store, name: string): Promise<string | null> {
+  if (!(await readReaderRecord(store))) return null;
+  const slot = await readSlot(client, name);
+  const record = (await readReaderRecord(store))?.value;
+  if (!record || record.finished) return null;
+  const later = await readSlot(client, name);
+  const systemId = (await systemIdOf(client)) ?? record.systemId;
+  return lossIn(slot && later && { ...slot, walEnd: later.walEnd }, record, systemId);
+}
+
+/** As IDENTIFY_SYSTEM gives it, without taking a WAL sender. */
+async function systemIdOf(client: pg.Client): Promise<string | undefined> {
+  try {
+    const { id } = await row<{ id: string }>(client, 'select system_identifier::text as id from pg_control_system()');
+    return String(BigInt.asUintN(64, BigInt(id)));
+  } catch (error) {
+    if (hasCode(error, SQLSTATE.insufficientPrivilege)) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,58 @@
+import { z } from 'zod';
+import { runChecks } from '../check/index.js';
+import { Failure, messageOf } from '../failure.js';
+import { inspectorOf } from '../inspect/inspector.js';
+import type { StatusPorts } from '../inspect/status.js';
+import { otherVersion, type Question, type Reply, replyWith, WIRE_VERSION } from './wire.js';
+
+const name = z.string().optional();
+const QUESTION: z.ZodType<Question> = z.union([
+  z.object({ command: z.enum(['check', 'status']) }),
+  z.object({ command: z.literal('schema'), table: name }),
+  z.object({
+    command: z.literal('backfill'),
+    table: z.string(),
+    subscription: name,
+    partition: name,
+    cancel: z.boolean().optional(),
+  }),
+]);
+
+/** It neither throws nor outlasts `patienceMs`: Lambda would count either as an error, and the poller's alarm would fire. */
+export async function answer(request: unknown, open: () => Promise<StatusPorts>, patienceMs: number): Promise<Reply> {
+  let timer: NodeJS.Timeout | undefined;
+  const late = new Promise<never>((_, reject) => {
+    const message = 'The poller ran out of time, and may yet do what was asked: see "pgwake status", or try again.';
+    timer = setTimeout(() => reject(new Failure('transient', message)), patienceMs);
+  });
+  try {
+    const question = questionIn(request);
+    return replyWith(await Promise.race([open().then((ports) => perform(question, ports)), late]));
+  } catch (error) {
+    const kind = error instanceof Failure ? error.kind : 'transient';
+    return { pgwake: WIRE_VERSION, failure: { kind, message: messageOf(error) } };
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+function questionIn(request: unknown): Question {
+  if ((request as { pgwake?: unknown }).pgwake !== WIRE_VERSION) throw otherVersion();
+  const { data } = QUESTION.safeParse(request);
+  if (data) return data;
+  throw new Failure('input', 'The poller does not know this request: use the version of pgwake that is deployed.');
+}
+
+function perform(question: Question, ports: StatusPorts): Promise<unknown> {
+  const inspector = inspectorOf(ports);
+  switch (question.command) {
+    case 'check':
+      return runChecks(ports.config);
+    case 'status':
+      return inspector.status();
+    case 'schema':
+      return inspector.schema(question);
+    case 'backfill':
+      return inspector.backfill(question);
+  }
+}

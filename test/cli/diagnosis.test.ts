@@ -1,0 +1,78 @@
+import { readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { diagnose } from '../../lib/cli/diagnosis.js';
+import { statusLines } from '../../lib/cli/status-text.js';
+import type { BackfillStatus } from '../../lib/inspect/progress.js';
+import type { Status } from '../../lib/inspect/status.js';
+
+const slot = { name: 'shop', exists: true, active: true, invalid: false, lagBytes: 0, retainedBytes: 0 } as const;
+const checkpoint = { run: 1, sequence: 2, position: '', gap: false, halt: null };
+const WELL: Status = {
+  pipeline: 'shop',
+  finished: false,
+  onLoss: 'stop',
+  slot,
+  loss: null,
+  brokenTriggers: [],
+  oldestWriter: { pid: 7, gid: null, seconds: 120 },
+  readerStop: null,
+  checkpoint,
+  acknowledged: '0/1',
+  walQueue: { messages: 5 },
+  subscriptions: [{ name: 'billing', messages: 999, deadLetters: { messages: 0 } }],
+  backfills: [],
+};
+const STACK = { stack: 'Shop' };
+const idle = { slot: { ...slot, active: false } };
+const pinned = { slot: { ...slot, retainedBytes: 2 ** 31 } };
+const gone = { slot: { name: 'shop', exists: false } } as const;
+const readerStop = { message: 'The password is wrong.', time: 0 };
+const halted = { ...idle, readerStop, checkpoint: { ...checkpoint, halt: 'pipeline.yaml:9: guard it.' } };
+const still = { messages: 3, stillSeconds: 5 };
+const backfill = (kind: string, table = 'public.orders') => ({
+  backfills: [{ table, partition: null, obstacle: { kind, message: 'Why.' } } as BackfillStatus],
+});
+const HEADINGS = readFileSync('docs/runbook.md', 'utf8').match(/(?<=^##+ ).*/gm);
+
+test.each<[string, Partial<Status>]>([
+  ['a busy pipeline', {}],
+  ['a finished snapshot', { ...gone, finished: true }],
+  ['a stop that a running reader has outlived', { readerStop }],
+  ['a paused backfill', backfill('paused')],
+  ["another role's transaction that holds little WAL", { oldestWriter: { pid: 7, gid: null, seconds: null } }],
+])('%s is no problem', (_, change) => {
+  expect(diagnose({ ...WELL, ...change }, STACK)).toEqual([]);
+});
+
+test.each<[string, RegExp, Partial<Status>]>([
+  ['no-reader', /WAL piles up.*pgwake check --stack Shop$/, { ...idle, ...backfill('blocked') }],
+  ['no-reader', /made the slot yet/, gone],
+  ['reader-stopped', /1970.*password is wrong/, { ...idle, readerStop }],
+  ['reader-stopped', /password is wrong/, { slot: { name: 'shop', error: 'Refused.' }, readerStop }],
+  ['database', /pgwake check/, { slot: { name: 'shop', error: 'Refused.' } }],
+  ['halted', /cdk deploy$/, { ...halted, walQueue: still }],
+  ['slot-lost', /shop is gone.*Set slot.on-loss/, { ...gone, readerStop, loss: 'is gone' }],
+  ['slot-lost', /by itself/, { loss: 'was lost', onLoss: 'backfill' }],
+  ['processor', /no batch in 5 s.*throttles/, { walQueue: still }],
+  ['subscriber', /billing did not shrink/, { subscriptions: [{ name: 'billing', ...still }] }],
+  ['subscriber', /is deep, with 1,000/, { subscriptions: [{ name: 'billing', messages: 1000 }] }],
+  ['dead-letters', /set aside 2/, { subscriptions: [{ name: 'billing', error: 'No.', deadLetters: { messages: 2 } }] }],
+  ['triggers', /Run this/, { brokenTriggers: ['Run this.'] }],
+  ['backfill', /waiting. Why.*backfill public.orders --cancel --stack Shop$/, backfill('waiting')],
+  ['backfill', /backfill 'ods."\$\(it'\\''s\)"' --cancel/, backfill('blocked', `ods."$(it's)"`)],
+  ['long-transaction', /2 min.*2.0 GiB.*pg_terminate_backend\(7\)$/, pinned],
+  ['long-transaction', /where pid = 7$/, { ...pinned, oldestWriter: { pid: 7, gid: null, seconds: null } }],
+  ['long-transaction', /rollback prepared 'a''b'$/, { oldestWriter: { pid: null, gid: "a'b", seconds: 900 } }],
+])('%s is named alone, as %s', (kind, text, change) => {
+  const problems = diagnose({ ...WELL, ...change }, STACK);
+  expect(problems.map((each) => each.kind)).toEqual([kind]);
+  expect(`${problems[0]?.cause} ${problems[0]?.next}`).toMatch(text);
+  expect(HEADINGS).toContain(problems[0]?.runbook);
+});
+
+test('a halt is shown with its message, and the command that fits where the pipeline runs', () => {
+  const status = { ...WELL, ...halted };
+  const text = statusLines(status, diagnose(status, { endpoint: 'http://127.0.0.1:4566' })).join('\n');
+  expect(text).toMatch(/^Halted +pipeline.yaml:9: guard it\.$/m);
+  expect(text).toMatch(/^Problem +The pipeline has halted.*\n +Next +.*pgwake dev --endpoint http:..127.0.0.1:4566$/m);
+});

@@ -1,0 +1,55 @@
+import { expect, test } from 'vitest';
+import { diagnose } from '../../lib/cli/diagnosis.js';
+import { statusLines } from '../../lib/cli/status-text.js';
+import { orderBackfill } from '../../lib/inspect/backfill.js';
+import { watchBacklog } from '../../lib/inspect/backlog.js';
+import { readStatus } from '../../lib/inspect/status.js';
+import { startTrial } from '../support/trial.js';
+import { until } from '../support/until.js';
+
+test('a queue is still only if it neither shrinks nor shows another sign of life', async () => {
+  const depths = [3, 2];
+  expect(await watchBacklog(async () => depths.shift() ?? 9, 60_000)).toEqual({ messages: 2 });
+  const three = async () => 3;
+  expect(await watchBacklog(three, 60_000, async () => true)).toEqual({ messages: 3 });
+  expect(await watchBacklog(three, 100, async () => false)).toEqual({ messages: 3, stillSeconds: 0.1 });
+});
+
+test('status finds a waiting backfill under its routed name, a halt and a slot that was made anew', async () => {
+  const trial = await startTrial();
+  await trial.sql('create table a (id int primary key, n int)');
+  await trial.start({
+    tables: 'public.a',
+    route: [{ 'source-table': 'public.a', 'sink-table': 'ods.raw_a' }],
+    transform: [{ 'source-table': 'public.a', projection: 'id, 1 / n AS share' }],
+  });
+  await trial.sql('insert into a values (1, 1)');
+  await trial.settle();
+  const ports = { config: trial.config, store: trial.services.store, depthOf: async () => 0 };
+  const look = async () => {
+    const status = await readStatus(ports);
+    const problems = diagnose(status, { stack: 'Shop' });
+    return { ...status, kinds: problems.map(({ kind }) => kind), text: statusLines(status, problems).join('\n') };
+  };
+  expect(await look()).toMatchObject({ loss: null, kinds: [] });
+
+  await trial.client.query('begin; insert into a values (2, 1)');
+  await orderBackfill(ports, { table: 'ods.raw_a' });
+  await until('the obstacle', async () => (await look()).kinds.includes('backfill'));
+  const waiting = await look();
+  expect(waiting.text).toContain('pgwake backfill ods.raw_a --cancel --stack Shop');
+  expect(waiting.oldestWriter).not.toBeNull();
+  await trial.client.query('rollback');
+  await trial.backfilled();
+
+  await trial.sql('insert into a values (3, 0)');
+  await trial.ended();
+  expect(await look()).toMatchObject({ kinds: ['halted'], text: expect.stringMatching(/^Halted .*divided by zero/m) });
+
+  const { slot } = ports.config.pipeline;
+  await until('the slot to be let go', async () => (await look()).text.includes('inactive'));
+  await trial.sql(`select pg_drop_replication_slot('${slot}')`);
+  expect(await look()).toMatchObject({ kinds: ['slot-lost'], loss: 'is gone' });
+  await trial.sql(`select pg_create_logical_replication_slot('${slot}', 'pgoutput')`);
+  expect((await look()).loss).toContain('made anew');
+});
