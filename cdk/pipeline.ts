@@ -185,7 +185,7 @@ export class Pipeline extends Construct implements IConnectable {
     const processor = new BundledFunction(this, 'Processor', {
       bundle: 'processor',
       description: 'pgwake: turns the WAL into events, and sends them to the subscriptions',
-      // A row can be 256 MiB, and is held more than once while it becomes JSON.
+      // A row can be 128 MiB, and is held more than once while it becomes JSON.
       memorySize: 2048,
       timeout: PROCESSOR_TIMEOUT,
       environment,
