@@ -30,12 +30,12 @@ export async function triggerFaults(client: pg.Client): Promise<string[]> {
   );
 }
 
-/** What keeps the triggers from logging schema changes for the pipeline of `slot`, or for any, each with its fix. */
-export async function brokenTriggers(client: pg.Client, slot?: string): Promise<string[]> {
+/** What keeps the triggers from logging schema changes for the pipeline of `slot`, each with its fix. */
+export async function brokenTriggers(client: pg.Client, slot: string): Promise<string[]> {
   const logs = await rows<{ name: string }>(
     client,
-    `select distinct ddl_log_name as name from pgwake.pipelines
-     where slot = coalesce($1, slot) and triggers and not exists (select from pg_class where oid = ddl_log)`,
+    `select ddl_log_name as name from pgwake.pipelines
+     where slot = $1 and triggers and not exists (select from pg_class where oid = ddl_log)`,
     [slot],
   );
   const fix = 'restart the reader, which makes it again, or under setup: external run the SQL of "pgwake setup" again';

@@ -140,3 +140,25 @@ test('setup makes no slot, and teardown spares what another pipeline uses', asyn
   await database.sql(removal.stdout, removal.stdout);
   expect(await database.sql(OURS)).toEqual([]);
 });
+
+test('an administrator who is no superuser gets a list of tables and polling from the same SQL', async () => {
+  const trial = await startTrial();
+  const [role, admin] = [`${trial.name}_cdc`, `${trial.name}_admin`];
+  await trial.sql(
+    `create role ${role} login replication; create role ${admin}; alter database ${trial.name} owner to ${admin}`,
+    `create schema app authorization ${admin}; alter schema trial owner to ${admin}; alter table trial.fence owner to ${admin}`,
+    `set role ${admin}; create table app.t (id int primary key); reset role`,
+  );
+  await expect(trial.start({ tables: 'app.\\.*', source: { username: role, setup: 'external' } })).rejects.toThrow();
+  await trial.sql('set search_path = pg_catalog');
+  await trial.sql(
+    `set role ${admin}`,
+    setupScript(await planSetup(trial.client, trial.config.pipeline, role)),
+    'reset role',
+  );
+  await trial.start();
+  await trial.sql('insert into app.t values (1)', 'update app.t set id = 2');
+  await trial.settle();
+  expect(trial.mirror('app.t')).toEqual([{ id: 2 }]);
+  expect(trial.logs.join()).toContain('found by polling');
+});
