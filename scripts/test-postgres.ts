@@ -10,6 +10,7 @@ const WITH_SERVER = [
   'test/e2e/',
   'test/postgres/',
   'test/poller/',
+  'test/check/',
   'test/aws/lifecycle',
   'test/protocol/values-oracle',
 ];

@@ -66,8 +66,10 @@ async function remove(deployment: Deployment, stackId: string, budgetMs: number,
   const neverRan = status === 'ROLLBACK_IN_PROGRESS' && !(await readReaderRecord(ports.store));
   const left = end - performance.now();
   try {
-    await within(left, teardown(configOf(deployment), neverRan ? 0 : Math.min(READER_PATIENCE_MS, left / 3)));
-    ports.log.info(`The slot ${slot} and its publications are gone.`);
+    const patience = neverRan ? 0 : Math.min(READER_PATIENCE_MS, left / 3);
+    const { left: remains } = await within(left, teardown(configOf(deployment), patience));
+    if (remains) ports.log.warn(remains);
+    else ports.log.info(`The slot ${slot} and its publications are gone.`);
   } catch (cause) {
     const problem = `Cannot remove the slot ${slot} and its publications (${messageOf(cause)})`;
     if (neverRan) return ports.log.warn(`${problem}. The reader never ran. If it made that slot, ${byHand}.`);
