@@ -77,7 +77,8 @@ export class Sieve {
     if (!isRow || length <= Math.max(this.#limit, LARGE_BYTES)) {
       const whole = Buffer.allocUnsafe(HEADER_BYTES + length);
       yield whole.subarray(header.copy(whole));
-      return this.#pass(whole);
+      this.#pass(whole);
+      return;
     }
     const row = new Row(this.#limit, length);
     yield* header[0] === DATA_ROW ? row.readSelected() : row.readChange();
