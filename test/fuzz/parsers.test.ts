@@ -1,0 +1,93 @@
+// Beside these, pgoutput.test.ts damages messages, and values.test.ts and patterns.test.ts try short noise.
+import { deflateSync } from 'node:zlib';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { parseBound, parsePartitionKey } from '../../lib/catalog/partition-text.js';
+import { splitList } from '../../lib/config/pattern-tokens.js';
+import { columnMatcher, parseColumnPattern, parseTablePattern, tableMatcher } from '../../lib/config/patterns.js';
+import { Failure } from '../../lib/failure.js';
+import { parseMessage } from '../../lib/postgres/pgoutput.js';
+import { arrayToJson } from '../../lib/protocol/array-text.js';
+import type { Batch } from '../../lib/protocol/batch.js';
+import { openBatch, sealBatch } from '../../lib/protocol/envelope.js';
+import { MemoryOverflow } from '../support/memory-overflow.js';
+import { seed } from '../support/seed.js';
+
+const noise = (...units: string[]) => fc.string({ unit: fc.constantFrom(...units), maxLength: 30, size: 'max' });
+
+/** The product's own refusal is the only error allowed. */
+function refusing(parse: () => unknown) {
+  try {
+    parse();
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+  }
+}
+
+test('any bytes after a pgoutput tag are read or refused', () => {
+  const bytes = fc.array(fc.oneof(fc.constantFrom(0, 0, 1, 255, ...Buffer.from('NKOtnud')), fc.nat(255)), {
+    size: 'medium',
+  });
+  const property = fc.property(fc.constantFrom(...Buffer.from('BCRYIUDTOM')), bytes, (tag, rest) => {
+    try {
+      parseMessage(Buffer.from([tag, ...rest]));
+    } catch (error) {
+      expect((error as Error).message).toMatch(/^malformed/);
+    }
+  });
+  fc.assert(property, { seed, numRuns: 2000 });
+});
+
+test('array text of any depth or length is read or refused', () => {
+  for (const unit of ['{', '}', '{a,', '"', '\\', ',', '"\\"",'])
+    refusing(() => arrayToJson(`{${unit.repeat(200_000)}}`, ',', JSON.stringify));
+  expect(arrayToJson(`${'{'.repeat(200_000)}1${'}'.repeat(200_000)}`, ',', String)).toHaveLength(400_001);
+});
+
+test('any list of table or column patterns is usable or refused', () => {
+  const name = 'a'.repeat(63);
+  const text = noise(...'aa..*+?\\()[]{}1,|"^-é😀\0 ', '.*', '(a|a)', '{2,}', '(?', '\\.');
+  const property = fc.property(text, (list) => {
+    refusing(() => tableMatcher(splitList(list).map((own) => parseTablePattern(own)))(name, name));
+    refusing(() => columnMatcher([parseColumnPattern(`t.${list}`)])('public', 't', name));
+  });
+  fc.assert(property, { seed, numRuns: 2000 });
+});
+
+test('a damaged batch opens as itself or as null', async () => {
+  const overflow = new MemoryOverflow();
+  const relations = [{ oid: 7, schema: 'public', name: 't', columns: ['id'], key: ['id'] }];
+  const batch: Batch = { version: 1, lane: 0, run: 1, sequence: 1, epoch: 1, config: 'c', relations, transactions: [] };
+  const { body } = await sealBatch(batch, overflow);
+  const damage = fc.asyncProperty(fc.nat(body.length), fc.nat(3), noise(...'Az9+/=:'), async (at, cut, added) => {
+    expect([null, batch]).toContainEqual(await openBatch(body.slice(0, at) + added + body.slice(at + cut), overflow));
+  });
+  await fc.assert(damage, { seed, numRuns: 300 });
+
+  const misshapen = fc.asyncProperty(fc.constantFrom(...Object.keys(batch)), fc.jsonValue(), async (key, value) => {
+    const packed = deflateSync(JSON.stringify({ ...batch, [key]: value }));
+    const opened = await openBatch(`1z:${packed.toString('base64')}`, overflow);
+    if (opened) expect(opened).toMatchObject({ version: 1, run: expect.any(Number), transactions: expect.any(Array) });
+  });
+  await fc.assert(misshapen, { seed, numRuns: 300 });
+});
+
+test('any text is read as a partition key or bound without an error', () => {
+  const heads = fc.constantFrom('', 'RANGE (', 'FOR VALUES IN (', 'FOR VALUES FROM (', 'FOR VALUES WITH (modulus ');
+  const rest = noise(...'()[],\'" a1.\n😀', '::', 'COLLATE', 'EXTRACT', ') TO (');
+  const property = fc.property(heads, rest, (head, tail) => {
+    parsePartitionKey(head + tail);
+    parseBound(head + tail);
+  });
+  fc.assert(property, { seed, numRuns: 2000 });
+});
+
+test('the values of a bound come back whole, whatever they hold', () => {
+  const literal = noise(...'()[],\'" a\\\n😀').map((text) => `'${text.replaceAll("'", "''")}'`);
+  const property = fc.property(fc.array(literal, { minLength: 1 }), (values) => {
+    expect(parseBound(`FOR VALUES IN (${values.join(', ')})`)).toEqual({ kind: 'list', values });
+  });
+  fc.assert(property, { seed, numRuns: 500 });
+  const long = `'${'a'.repeat(1_000_000)}'`;
+  expect(parseBound(`FOR VALUES IN (${long})`)).toEqual({ kind: 'list', values: [long] });
+});
