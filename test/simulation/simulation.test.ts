@@ -36,7 +36,7 @@ const DELIVERY = /( {4}await deliver\(.*\n)([\s\S]*?)( {4}if \(halt === null\) t
 test.for<[string, Edit, RegExp]>([
   [
     'acknowledging on send',
-    ['lib/reader/outflow.ts', 'this.#unsent--;', '$& this.#ledger.settle(sequence, performance.now());'],
+    ['lib/reader/outflow.ts', 'this.#unsent--;', '$& if (sequence) this.#ledger.settle(sequence, performance.now());'],
     /acknowledgement/,
   ],
   ['a missing gap check', ['lib/processor/admit.ts', ": 'gap';", ": 'next';"], /acknowledgement|order|loss|content/],
