@@ -25,6 +25,8 @@ export class Plugin {
   async start(client: pg.Client, slot: string): Promise<void> {
     this.client = client;
     await pinSession(client);
+    // A missing publication may be told only by a warning.
+    await client.query('set client_min_messages = warning');
     this.senderTimeoutMs = (await client.query<{ ms: number }>(SENDER_TIMEOUT)).rows[0]?.ms ?? 0;
     installSieve(client.connection.stream, rowLimit());
     // The replication grammar has no E'' strings, which rules out pg's escapeLiteral.
