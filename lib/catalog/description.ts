@@ -79,6 +79,8 @@ export interface Description extends Named {
 /** The descriptions with which a configuration's tables enter the stream. */
 export interface Adoption {
   config: string;
+  /** Whose it is, where it comes from the DDL log, which a database's pipelines share. */
+  slot?: string;
   last: boolean;
 }
 

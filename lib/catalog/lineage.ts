@@ -130,7 +130,9 @@ export class Lineage {
       moves.set(oid, { oid, from, to, description, dropped });
       this.#set(oid, to);
     };
-    const adopting = statement.adoption?.config === this.#config;
+    const { adoption } = statement;
+    // The first counts even if its configuration has been replaced, as the pipeline was called ready from there on.
+    const adopting = adoption !== undefined && (adoption.config === this.#config || this.adopted === null);
     const names = new Map(statement.relations.map((description) => [description.oid, description]));
 
     for (const oid of statement.droppedRelations) move(oid, null, null, true);
@@ -153,7 +155,7 @@ export class Lineage {
           move(member, node && { ...child, table: node.table, root: node.root, sinks: node.sinks }, null);
       }
     }
-    if (adopting && statement.adoption?.last) this.adopted = this.#config;
+    if (adopting && adoption.last) this.adopted = adoption.config;
     return [...moves.values()].filter(({ from, to }) => from || to);
   }
 

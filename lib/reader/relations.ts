@@ -39,6 +39,7 @@ export class Relations {
 
   /** Folds a statement in, and returns the part of it that the processor needs, if any. */
   apply(statement: Statement): Statement | null {
+    if (statement.adoption?.slot && statement.adoption.slot !== this.#database.pipeline.slot) delete statement.adoption;
     if (statement.restart) this.#lineage.forget();
     const relations = statement.relations
       .filter(({ oid }) => !this.#database.logs.includes(oid))

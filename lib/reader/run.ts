@@ -1,5 +1,6 @@
 import type pg from 'pg';
 import { Lineage } from '../catalog/lineage.js';
+import { Failure } from '../failure.js';
 import { openStream, type Stream } from '../postgres/replication.js';
 import { publicationNames } from '../postgres/sql/publishing.js';
 import { readIndex, readReaderRecord } from '../protocol/state.js';
@@ -36,6 +37,7 @@ export async function run(client: pg.Client, options: RunOptions): Promise<void>
   const ending = new AbortController();
   const fail = (error: unknown): void => ending.abort(error);
   const inflow = new Inflow(fail);
+  const revision = (await readReaderRecord(options.store))?.revision;
   const stream = await openStream({
     connection: config.connection,
     slot: config.pipeline.slot,
@@ -49,7 +51,7 @@ export async function run(client: pg.Client, options: RunOptions): Promise<void>
   signal.addEventListener('abort', stop);
   try {
     signal.throwIfAborted();
-    await follow({ ...prepared, stream, inflow, ending }, options);
+    await follow({ ...prepared, revision, stream, inflow, ending }, options);
   } finally {
     signal.removeEventListener('abort', stop);
     await stream.close();
@@ -57,6 +59,8 @@ export async function run(client: pg.Client, options: RunOptions): Promise<void>
 }
 
 interface Held extends Prepared {
+  /** Of the reader's record, just before the slot was taken. */
+  revision: string | undefined;
   stream: Stream;
   inflow: Inflow;
   ending: AbortController;
@@ -64,11 +68,13 @@ interface Held extends Prepared {
 
 /** Notes the run. Nobody else can move the slot now, so this is the look at it that counts. */
 async function stakeClaim(
-  { database, slot, systemId, timeline, isAfterLoss }: Prepared,
+  { database, slot, systemId, timeline, isAfterLoss, revision }: Held,
   { store }: RunOptions,
 ): Promise<Claim> {
   const { client, pipeline } = database;
   const previous = await readReaderRecord(store);
+  // After a stall we may have lost the slot unawares, and would bring an old configuration back.
+  if (previous?.revision !== revision) throw new Failure('transient', 'Another reader has been running this pipeline.');
   const isNoted = isAfterLoss && previous?.value.lost;
   const loss = previous && !isNoted && lossIn(await readSlot(client, pipeline.slot), previous.value, systemId);
   if (loss) throw slotLoss(pipeline, loss);

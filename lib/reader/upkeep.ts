@@ -19,7 +19,7 @@ export async function adopt(database: Database, lineage: Lineage, config: string
   const slices = sliceByTable(relations);
   for (const [index, slice] of slices.entries()) {
     const drift = { relations: slice, gone: index === 0 ? goneFrom(lineage, relations) : [] };
-    const adoption = { config, last: index === slices.length - 1 };
+    const adoption = { config, slot: pipeline.slot, last: index === slices.length - 1 };
     while ((await writeDescriptions(client, pipeline.slot, drift, adoption)).length) {
       warn('A captured table is locked by a migration. The pipeline starts once that has ended.');
       await pause(RETRY_MS, signal);

@@ -45,9 +45,7 @@ export function startReader(world: World, deployment = 0, generation = 1): void 
     },
     tempt() {
       if (isReplaced) return;
-      // Two known faults are stepped around: a deployment before the first adoption is delivered, or beside a zombie.
-      const isSafe = server.confirmed > 1000n && !fate.counts['zombie reader'];
-      if (isSafe && next + 1 < DEPLOYMENTS.length && fate.strikes('changed configuration')) {
+      if (next + 1 < DEPLOYMENTS.length && fate.strikes('changed configuration')) {
         next += 1 + fate.below(DEPLOYMENTS.length - next - 1);
         stopping.abort();
       } else if (fate.strikes('clean stop')) {
@@ -58,6 +56,7 @@ export function startReader(world: World, deployment = 0, generation = 1): void 
         session.isZombie = true;
         life.frozenUntil = performance.now() + fate.random() * 8000;
         setTimeout(life.crash, 20_000);
+        if (next + 1 < DEPLOYMENTS.length && fate.strikes('changed configuration')) next++;
         replace();
       }
     },
