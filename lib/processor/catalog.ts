@@ -39,6 +39,10 @@ export class Catalog {
     return this.#key;
   }
 
+  get isChanged(): boolean {
+    return this.#indexChanged || this.#changed.size > 0;
+  }
+
   /** Every table that has ever had a version, in an order that does not depend on what is loaded or saved. */
   names(): string[] {
     return [...new Set([...this.#keys.keys(), ...this.#tables.keys()])].sort();
@@ -89,7 +93,7 @@ export class Catalog {
 
   /** Writes what has changed under the batch's name, and returns the keys that this replaces. */
   async save(batch: string): Promise<string[]> {
-    if (!this.#indexChanged && !this.#changed.size) return [];
+    if (!this.isChanged) return [];
     const replaced = this.#key ? [this.#key] : [];
     await eachAtOnce([...this.#changed], async (table) => {
       const name = qualified(table);

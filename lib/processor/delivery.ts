@@ -4,7 +4,7 @@ import { toJson } from '../protocol/json.js';
 import type { OutgoingMessage, Overflow, Queue } from '../protocol/services.js';
 import { type Addresses, ENCODING_ATTRIBUTE, groupOf, TERMS_ATTRIBUTE, type Terms } from '../protocol/terms.js';
 import { type Body, bodiesOf } from './bodies.js';
-import type { Outbox, Tray } from './outbox.js';
+import type { Outbox } from './outbox.js';
 
 /** The batch whose events are being delivered. Times are in epoch milliseconds. */
 export interface Origin {
@@ -32,11 +32,30 @@ const SPAN_MS = 4 * 60_000;
 /** What one call to SQS takes, with room for the attributes. */
 const CALL = { messages: 10, bytes: 1024 * 1024 - 10 * 1024 };
 
+/** A subscription's bodies, for each of its groups. */
+type Packed = { subscription: Subscription; bodies: Body[][] };
 type Sized = OutgoingMessage & { bytes: number };
 
-/** Sends every event. It throws only once no send is in flight, so a retry never races with this attempt. */
-export async function deliver(outbox: Outbox, origin: Origin, ports: DeliveryPorts): Promise<void> {
-  await allEnded(outbox.trays.map((tray) => deliverTray(tray, origin, ports)));
+/**
+ * Sends every event, once the `earlier` delivery has succeeded. It throws only once no send is in flight, so a retry
+ * never races with this attempt.
+ */
+export async function deliver(
+  outbox: Outbox,
+  origin: Origin,
+  ports: DeliveryPorts,
+  earlier?: Promise<void>,
+): Promise<void> {
+  let packed: Packed[];
+  try {
+    packed = outbox.trays.map(({ subscription, groups }) => ({
+      subscription,
+      bodies: groups.map((events) => bodiesOf(events, subscription.compression === 'gzip')),
+    }));
+  } finally {
+    await earlier;
+  }
+  await allEnded(packed.map((tray) => deliverTray(tray, origin, ports)));
 }
 
 async function allEnded<T>(tasks: Promise<T>[]): Promise<T[]> {
@@ -45,13 +64,12 @@ async function allEnded<T>(tasks: Promise<T>[]): Promise<T[]> {
 }
 
 /** A call can fail in part, so it holds at most one message of a group, and the next waits for it. */
-async function deliverTray({ subscription, groups }: Tray, origin: Origin, ports: DeliveryPorts): Promise<void> {
-  const { name, sharding, compression } = subscription;
+async function deliverTray({ subscription, bodies }: Packed, origin: Origin, ports: DeliveryPorts): Promise<void> {
+  const { name, sharding } = subscription;
   const queue = ports.queueOf(name);
   const terms = toJson(termsOf(subscription, ports));
   // SQS's clock stamps the first receipt, and may be ahead of ours.
   const span = Math.max(0, Math.floor((origin.now - origin.firstReceivedAt) / SPAN_MS));
-  const bodies = groups.map((events) => bodiesOf(events, compression === 'gzip'));
 
   for (let index = 0; bodies.some(({ length }) => length > index); index++) {
     const round = bodies.flatMap((own, shard) => {

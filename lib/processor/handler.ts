@@ -39,7 +39,7 @@ export function processorHandler(
     .handler(
       (event: SQSEvent, context: Context): Promise<SQSBatchResponse> =>
         takeInOrder(event.Records, {
-          take: (message) => processor.take(message),
+          take: (message, following) => processor.take(message, following),
           retrySoon: (receiptHandle, seconds) => services.retrySoon(receiptHandle, seconds),
           timeLeft: () => context.getRemainingTimeInMillis(),
           telemetry,

@@ -11,7 +11,8 @@ export interface Received {
 }
 
 export interface InvocationPorts {
-  take(message: Received): Promise<unknown>;
+  /** Says how many of those that follow it has taken as well. */
+  take(message: Received, following: Received[]): Promise<number>;
   /** Sets a message's visibility timeout. */
   retrySoon(receiptHandle: string, seconds: number): Promise<void>;
   /** Milliseconds until Lambda ends the invocation. */
@@ -23,11 +24,13 @@ export interface InvocationPorts {
 const RESERVE_MS = 5_000;
 const MAX_RETRY_SECONDS = 30;
 
-/** Takes an invocation's messages one by one. None is tried after one that failed, which would break their order. */
+/** Takes an invocation's messages in turn. None is tried after one that failed, which would break their order. */
 export async function takeInOrder(records: readonly SQSRecord[], ports: InvocationPorts): Promise<SQSBatchResponse> {
   const { log, meter } = ports.telemetry;
   let slowest = 0;
-  for (const [index, record] of records.entries()) {
+  const received = records.map(receivedOf);
+  for (let index = 0; index < records.length; index++) {
+    const record = records[index] as SQSRecord;
     const timeLeft = ports.timeLeft();
     // The first is always tried, or a function with a short timeout would never get anywhere.
     if (index > 0 && timeLeft < RESERVE_MS + slowest) {
@@ -37,11 +40,7 @@ export async function takeInOrder(records: readonly SQSRecord[], ports: Invocati
       return giveBack(records.slice(index), receiveCountOf(record), ports);
     }
     try {
-      await ports.take({
-        body: record.body,
-        firstReceivedAt: Number(record.attributes.ApproximateFirstReceiveTimestamp) || Date.now(),
-        receiveCount: receiveCountOf(record),
-      });
+      index += await ports.take(receivedOf(record), received.slice(index + 1));
     } catch (error) {
       meter.count('ProcessorErrors', 1);
       log.error(messageOf(error), { messageId: record.messageId, receiveCount: receiveCountOf(record) });
@@ -50,6 +49,14 @@ export async function takeInOrder(records: readonly SQSRecord[], ports: Invocati
     slowest = Math.max(slowest, timeLeft - ports.timeLeft());
   }
   return { batchItemFailures: [] };
+}
+
+function receivedOf(record: SQSRecord): Received {
+  return {
+    body: record.body,
+    firstReceivedAt: Number(record.attributes.ApproximateFirstReceiveTimestamp) || Date.now(),
+    receiveCount: receiveCountOf(record),
+  };
 }
 
 function receiveCountOf(record: SQSRecord): number {

@@ -24,6 +24,10 @@ export class Jobs {
     return this.#key;
   }
 
+  get isChanged(): boolean {
+    return this.#changed;
+  }
+
   get(id: string): Job | undefined {
     return this.#jobs.get(id);
   }

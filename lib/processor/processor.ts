@@ -1,25 +1,15 @@
-import { scopeOf } from '../catalog/scope.js';
 import { Failure, messageOf } from '../failure.js';
 import type { Batch } from '../protocol/batch.js';
-import { openBatch } from '../protocol/envelope.js';
+import { isInline, openBatch } from '../protocol/envelope.js';
 import { START } from '../protocol/position.js';
 import type { Revised, Store } from '../protocol/services.js';
-import {
-  type Checkpoint,
-  KEYS,
-  readCheckpoint,
-  readIndex,
-  readPipeline,
-  readReaderRecord,
-  STATE_VERSION,
-} from '../protocol/state.js';
+import { type Checkpoint, KEYS, readCheckpoint, readReaderRecord, STATE_VERSION } from '../protocol/state.js';
 import type { Telemetry } from '../telemetry.js';
 import { admit } from './admit.js';
 import { eachAtOnce } from './at-once.js';
-import { Catalog } from './catalog.js';
 import { type DeliveryPorts, deliver } from './delivery.js';
-import { Fold, type Folded } from './fold.js';
-import { Jobs } from './jobs.js';
+import type { Folded } from './fold.js';
+import { Folder, type Warm } from './folder.js';
 
 export interface ProcessorPorts extends DeliveryPorts {
   store: Store;
@@ -37,74 +27,110 @@ export interface WalMessage {
 const SUPERSEDED_TRIES = 3;
 const MOST_WARNINGS = 10_000;
 
-/** What a warm function keeps between batches. */
-interface Warm {
-  config: string;
-  catalog: Catalog;
-  jobs: Jobs;
-  fold: Fold;
+/** Where a stride of batches ended. Only its last may have changed the catalog or the jobs, or halted. */
+interface Stride {
+  checkpoint: Checkpoint;
+  warm: Warm;
+  folded: Folded;
+  batches: number;
+  events: number;
 }
 
 /** Takes the WAL queue's messages in order: delivers a batch's events, stores what it changed, moves the checkpoint. */
 export class Processor {
   readonly #ports: ProcessorPorts;
   readonly #warned = new Set<string>();
-  #warm: Warm | undefined;
+  readonly #folder: Folder;
 
   constructor(ports: ProcessorPorts) {
     this.#ports = ports;
+    this.#folder = new Folder(ports.store);
   }
 
-  /** Resolves when the message may be deleted. */
-  async take(message: WalMessage): Promise<void> {
+  /** Resolves when the message may be deleted, with how many of those `following` it may be deleted too. */
+  async take(message: WalMessage, following: WalMessage[] = []): Promise<number> {
     const { store, overflow, telemetry } = this.#ports;
     const [batch, checkpoint] = await Promise.all([openBatch(message.body, overflow), readCheckpoint(store)]);
-    if (!batch) return this.#markGap(checkpoint, 'A batch cannot be decoded');
-    const verdict = admit(batch, checkpoint?.value);
-    if (verdict === 'stale') return;
-    if (verdict === 'gap') return this.#markGap(checkpoint, 'A batch went missing from the WAL queue');
+    const verdict = batch ? admit(batch, checkpoint?.value) : 'gap';
+    if (verdict === 'gap') {
+      await this.#markGap(checkpoint, batch ? 'A batch went missing from the WAL queue' : 'A batch cannot be decoded');
+    }
+    if (!batch || verdict === 'gap' || verdict === 'stale') return 0;
     try {
-      await this.#process(batch, checkpoint, message);
+      // A retry goes one batch at a time, so that all before a failing one is checkpointed.
+      const stride = await this.#stride(batch, checkpoint?.value, message, message.receiveCount === 1 ? following : []);
+      await this.#commit(stride, checkpoint);
+      return stride.batches - 1;
     } catch (error) {
       if (message.receiveCount < SUPERSEDED_TRIES) throw error;
       const reader = await readReaderRecord(store);
       if (reader?.value.run === batch.run) throw error;
       telemetry.log.warn(`A failing batch of an earlier run is left to the new run: ${messageOf(error)}`);
+      return 0;
     }
   }
 
-  async #process(batch: Batch, previous: Revised<Checkpoint> | undefined, message: WalMessage): Promise<void> {
+  /** Delivers batches under one move of the checkpoint, folding each while the one before it is on its way. */
+  async #stride(
+    first: Batch,
+    from: Checkpoint | undefined,
+    message: WalMessage,
+    following: WalMessage[],
+  ): Promise<Stride> {
+    const { overflow, now = Date.now } = this.#ports;
+    let sending: Promise<void> = Promise.resolve();
+    try {
+      for (let batch = first, at = from, current = message, batches = 1, events = 0; ; batches++) {
+        const { warm, folded } = await this.#folder.fold(batch, at);
+        const origin = {
+          run: batch.run,
+          sequence: batch.sequence,
+          firstReceivedAt: current.firstReceivedAt,
+          now: now(),
+        };
+        const earlier = sending;
+        sending = deliver(folded.outbox, origin, this.#ports, earlier);
+        sending.catch(() => {});
+        await earlier;
+        at = advanced(at, batch, warm, folded);
+        events += folded.outbox.size;
+        for (const warning of folded.warnings) this.#warn(warning);
+
+        const isPlain = folded.halt === null && !warm.catalog.isChanged && !warm.jobs.isChanged;
+        // One in S3 may be as large as memory allows.
+        const follower = isPlain ? following[batches - 1] : undefined;
+        const next = follower && isInline(follower.body) && (await openBatch(follower.body, overflow));
+        if (!next || admit(next, at) !== 'next') {
+          await sending;
+          return { checkpoint: at, warm, folded, batches, events };
+        }
+        this.#folder.keep(warm);
+        [batch, current] = [next, follower];
+      }
+    } finally {
+      // A retry must not race with a send of this attempt.
+      await sending.catch(() => {});
+    }
+  }
+
+  async #commit(
+    { checkpoint, warm, folded, events }: Stride,
+    previous: Revised<Checkpoint> | undefined,
+  ): Promise<void> {
     const { store, telemetry, now = Date.now } = this.#ports;
-    const { run, sequence, config } = batch;
-    const { warm, folded } = await this.#fold(batch, previous?.value);
-    const { outbox, history, position, commit, halt, warnings } = folded;
-    await deliver(outbox, { run, sequence, firstReceivedAt: message.firstReceivedAt, now: now() }, this.#ports);
-    await history.save(store);
-    const replaced = (
-      await Promise.all([warm.catalog, warm.jobs].map((part) => part.save(`${run}.${sequence}`)))
-    ).flat();
-    await this.#move(previous, {
-      version: STATE_VERSION,
-      run,
-      sequence,
-      config,
-      position: position ?? previous?.value.position ?? START,
-      commit: commit ?? previous?.value.commit ?? null,
-      gap: false,
-      halt,
-      catalog: warm.catalog.key,
-      jobs: warm.jobs.key,
-      progress: warm.jobs.progress,
-    });
-    if (halt === null) this.#warm = warm;
+    const { run, sequence, commit, halt } = checkpoint;
+    await folded.history.save(store);
+    const replaced = await Promise.all([warm.catalog, warm.jobs].map((part) => part.save(`${run}.${sequence}`)));
+    await this.#move(previous, { ...checkpoint, catalog: warm.catalog.key, jobs: warm.jobs.key });
+    if (halt === null) this.#folder.keep(warm);
     else telemetry.log.error(halt);
 
-    for (const warning of warnings) this.#warn(warning);
-    telemetry.meter.count('EventsDelivered', outbox.size);
-    const last = batch.transactions.at(-1);
-    if (last) telemetry.meter.gauge('DeliveryLagMilliseconds', Math.max(0, now() - last.time));
+    telemetry.meter.count('EventsDelivered', events);
+    if (commit && checkpoint.position !== previous?.value.position) {
+      telemetry.meter.gauge('DeliveryLagMilliseconds', Math.max(0, now() - commit.time));
+    }
     // Nothing leads to these any more, so failing to remove one only wastes its space.
-    await eachAtOnce(replaced, (key) => store.removeDocument(key)).catch(() => {});
+    await eachAtOnce(replaced.flat(), (key) => store.removeDocument(key)).catch(() => {});
   }
 
   /** Once for each container, however often it comes up. */
@@ -112,41 +138,6 @@ export class Processor {
     if (this.#warned.size > MOST_WARNINGS) this.#warned.clear();
     if (!this.#warned.has(warning)) this.#ports.telemetry.log.warn(warning);
     this.#warned.add(warning);
-  }
-
-  async #fold(
-    batch: Batch,
-    checkpoint: Checkpoint | undefined,
-    limit?: number,
-  ): Promise<{ warm: Warm; folded: Folded }> {
-    const warm = await this.#warmFor(batch.config, checkpoint);
-    // It is about to run ahead of the checkpoint, and must not be used again if this batch fails.
-    this.#warm = undefined;
-    warm.jobs.progress = { ...checkpoint?.progress };
-    if (batch.sequence === 0 && batch.config !== checkpoint?.config) await warm.fold.narrow(batch.run);
-    const folded =
-      batch.sequence === 0 && checkpoint?.halt
-        ? await warm.fold.resume(checkpoint, batch.run)
-        : await warm.fold.take(batch, limit);
-    if (folded.halt === null) return { warm, folded };
-    // The offending record may be half applied, so those before it are folded again, from the stored catalog.
-    const clean = await this.#fold(batch, checkpoint, folded.taken);
-    return { warm: clean.warm, folded: { ...clean.folded, halt: clean.folded.halt ?? folded.halt } };
-  }
-
-  async #warmFor(config: string, checkpoint: Checkpoint | undefined): Promise<Warm> {
-    const key = checkpoint?.catalog ?? null;
-    const warm = this.#warm;
-    if (warm?.config === config && warm.catalog.key === key && warm.jobs.key === (checkpoint?.jobs ?? null))
-      return warm;
-    const { store } = this.#ports;
-    const [pipeline, index, jobs] = await Promise.all([
-      readPipeline(store, config),
-      readIndex(store, checkpoint),
-      Jobs.load(store, checkpoint),
-    ]);
-    const catalog = new Catalog(store, key, index, scopeOf(pipeline), config);
-    return { config, catalog, jobs, fold: new Fold(pipeline, catalog, jobs) };
   }
 
   async #markGap(checkpoint: Revised<Checkpoint> | undefined, cause: string): Promise<void> {
@@ -161,4 +152,25 @@ export class Processor {
     if (await this.#ports.store.swapRecord(KEYS.checkpoint, previous?.revision, { revision, value })) return;
     throw new Failure('transient', 'Another invocation moved the checkpoint first.');
   }
+}
+
+function advanced(
+  from: Checkpoint | undefined,
+  { run, sequence, config }: Batch,
+  warm: Warm,
+  folded: Folded,
+): Checkpoint {
+  return {
+    version: STATE_VERSION,
+    run,
+    sequence,
+    config,
+    position: folded.position ?? from?.position ?? START,
+    commit: folded.commit ?? from?.commit ?? null,
+    gap: false,
+    halt: folded.halt,
+    catalog: warm.catalog.key,
+    jobs: warm.jobs.key,
+    progress: warm.jobs.progress,
+  };
 }

@@ -42,6 +42,10 @@ export async function sealBatch(batch: Batch, overflow: Overflow): Promise<Outgo
   return { body: STORED + FOLDER + name, ...address };
 }
 
+export function isInline(body: string): boolean {
+  return body.startsWith(INLINE);
+}
+
 /** Null for a body that no retry could decode. An S3 outage throws instead, since waiting cures that. */
 export async function openBatch(body: string, overflow: Overflow): Promise<Batch | null> {
   const packed = await packedBytes(body, overflow);

@@ -10,7 +10,7 @@ const fake = vi.hoisted(() => ({ made: 0, take: async (_: Received): Promise<voi
 
 vi.mock('../../lib/processor/processor.js', () => ({
   Processor: class {
-    take = (message: Received) => fake.take(message);
+    take = (message: Received) => fake.take(message).then(() => 0);
     constructor() {
       fake.made++;
     }

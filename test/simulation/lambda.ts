@@ -55,8 +55,13 @@ export class Lambda {
     const doomed = receipts.length === 10 && !fate.isCalm ? fate.below(11) : -1;
     let taken = 0;
     const { batchItemFailures } = await takeInOrder(receipts.map(recordOf), {
-      async take(message) {
-        if (taken++ !== doomed) return processor.take(message);
+      async take(message, following) {
+        if (taken++ !== doomed) {
+          // A stride stops short of the message that is to fail.
+          const more = await processor.take(message, doomed >= taken ? following.slice(0, doomed - taken) : following);
+          taken += more;
+          return more;
+        }
         fate.count(`failed message ${taken} of ten`);
         if (fate.chance(0.5)) await processor.take(message);
         throw new Error('failed');
