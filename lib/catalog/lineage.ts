@@ -42,6 +42,8 @@ export interface Move {
 /** Which relations are captured, and into which table. The reader and the processor each fold the same statements. */
 export class Lineage {
   adopted: string | null;
+  /** The scope of the adopted configuration, while that is not ours. Only the reader needs it: the processor follows. */
+  earlier: Scope | undefined;
   readonly #nodes: Map<number, Node>;
   /** Each table's own relation, where it has one. */
   readonly #principals = new Map<string, number>();
@@ -61,6 +63,12 @@ export class Lineage {
   /** Whether the tables of the configuration in use have all entered the stream. */
   get isAdopted(): boolean {
     return this.adopted === this.#config;
+  }
+
+  /** The configuration in force at a statement, unless that is ours. */
+  otherConfig({ adoption }: Statement): string | null {
+    const config = this.isAdopted ? null : (adoption?.config ?? this.adopted);
+    return config === this.#config ? null : config;
   }
 
   get(oid: number): Node | undefined {
@@ -131,8 +139,8 @@ export class Lineage {
       this.#set(oid, to);
     };
     const { adoption } = statement;
-    // The first counts even if its configuration has been replaced, as the pipeline was called ready from there on.
-    const adopting = adoption !== undefined && (adoption.config === this.#config || this.adopted === null);
+    // That of a configuration since replaced counts too, as the pipeline was called ready from there on.
+    const adopting = adoption !== undefined && (adoption.config === this.#config || !this.isAdopted);
     const names = new Map(statement.relations.map((description) => [description.oid, description]));
 
     for (const oid of statement.droppedRelations) move(oid, null, null, true);
@@ -141,6 +149,9 @@ export class Lineage {
       const before = this.#nodes.get(oid);
       // On a first start, the stream of each table begins at its adoption.
       if (!before && this.adopted === null && !adopting) continue;
+      // So does that of a table that a new configuration adds. Subscribers may have heard past any earlier place.
+      if (!before && !adoption && !this.isAdopted && this.earlier?.place(description, description.ancestors) === null)
+        continue;
       const node = this.#nodeFor(description, names);
       const rival = node && isPrincipal(oid, node) ? this.#principals.get(qualified(node.table)) : undefined;
       // Names are unique, so whatever had this one was dropped or renamed unseen.

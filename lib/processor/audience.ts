@@ -1,4 +1,5 @@
 import type { Named } from '../catalog/description.js';
+import type { Table } from '../catalog/table.js';
 import { tableMatcher } from '../config/patterns.js';
 import type { Subscription } from '../config/pipeline.js';
 import type { EventType } from '../protocol/events.js';
@@ -17,6 +18,16 @@ export class Audiences {
   /** The subscriptions whose patterns match the table. */
   of(table: Named): Subscription[] {
     return this.#subscriptions.filter(({ matches }) => matches(table.schema, table.name)).map((s) => s.subscription);
+  }
+
+  /**
+   * The table's audience from now on. While an `earlier` configuration is in force, nobody joins whom that leaves out:
+   * they may have heard past this place already, and would take its events for repeats.
+   */
+  next(table: Table, earlier?: Audiences): string[] {
+    const wanting = this.of(table).map(({ name }) => name);
+    const wanted = earlier?.of(table).map(({ name }) => name);
+    return wanted ? wanting.filter((name) => table.audience.includes(name) || wanted.includes(name)) : wanting;
   }
 
   /** Those of a table's audience that still want the table. */

@@ -9,7 +9,7 @@ import { principalOf, reshape, type Table } from '../catalog/table.js';
 import type { Pipeline } from '../config/pipeline.js';
 import { Failure } from '../failure.js';
 import { transformsOf } from '../transform/rules.js';
-import type { Audiences } from './audience.js';
+import { Audiences } from './audience.js';
 import { backfillsFor, type Circumstances } from './backfill-causes.js';
 import type { Catalog } from './catalog.js';
 import { Halt } from './halt.js';
@@ -48,15 +48,16 @@ export class CatalogFold {
     const phase = lineage.adopted === null ? 'first' : lineage.isAdopted ? 'running' : 'changed';
     this.#catalog.changeIndex();
     // Until its adoption a table keeps its rule, for as long as that fits it.
-    const isEarly = phase !== 'running' && !statement.adoption;
-    const rules: Rules = (source, part) => [...(part && isEarly ? [part.rule] : []), this.#ruleFor(source)];
+    const other = lineage.otherConfig(statement);
+    const earlier = other === null ? undefined : new Audiences((await this.#catalog.pipeline(other)).subscriptions);
+    const rules: Rules = (source, part) => [...(part && earlier ? [part.rule] : []), this.#ruleFor(source)];
     const restart = statement.restart && (await this.#restart(teller));
     const outcomes = await this.#foldMoves(lineage.apply(statement), rules);
     outcomes.unshift(...(restart?.dropped() ?? []));
     const reason = objection(outcomes, behavior);
     if (reason !== null) throw new Halt(reason);
-    this.#tell(outcomes, { phase, statement }, teller);
-    if (statement.adoption?.last) await this.#catchUp(teller);
+    this.#tell(outcomes, { phase, statement }, teller, earlier);
+    if (statement.adoption?.last && !earlier) await this.#catchUp(teller);
     restart?.schedule(statement.restart?.backfill === true);
   }
 
@@ -82,19 +83,22 @@ export class CatalogFold {
     this.#tell(outcomes, { phase: 'changed', statement: { relations: [], droppedRelations: [] } }, teller);
   }
 
-  #tell(outcomes: Outcome[], { phase, statement }: Pick<Circumstances, 'phase' | 'statement'>, teller: Teller): void {
+  #tell(
+    outcomes: Outcome[],
+    { phase, statement }: Pick<Circumstances, 'phase' | 'statement'>,
+    teller: Teller,
+    earlier?: Audiences,
+  ): void {
     const { behavior } = this.#pipeline;
     for (const outcome of outcomes) tellDepartures(outcome, behavior, teller);
+    const audienceOf = (table: Table): string[] => this.#audiences.next(table, earlier);
     const announced = new Map<Table, string[]>();
     for (const news of newsOf(outcomes, behavior)) {
       // The SQL text may name a column that a projection leaves out.
       const { parts } = (news.kind === 'renamed' && news.heir) || news.table;
       const rules = parts.length ? parts.map(({ rule }) => rule) : this.#pipeline.transforms;
       const isCut = rules.some((rule) => rule?.projection?.every(({ kind }) => kind !== 'all'));
-      announced.set(
-        news.table,
-        tellNews(news, isCut ? undefined : statement.witness?.command, teller, this.#audiences),
-      );
+      announced.set(news.table, tellNews(news, isCut ? undefined : statement.witness?.command, teller, audienceOf));
       // A column that an earlier behaviour or exclusion held back has values that were never sent.
       const adds = news.kind === 'changed' && news.changes.some(({ type }) => type === 'add_column');
       if (adds && statement.adoption)
@@ -144,7 +148,8 @@ export class CatalogFold {
     const { behavior } = this.#pipeline;
     const outcomes = (await this.#everyTable()).flatMap((table) => arrears(table, behavior));
     for (const { table } of outcomes) this.#catalog.change(table);
-    for (const news of newsOf(outcomes, behavior)) tellNews(news, undefined, teller, this.#audiences);
+    const audienceOf = (table: Table): string[] => this.#audiences.next(table);
+    for (const news of newsOf(outcomes, behavior)) tellNews(news, undefined, teller, audienceOf);
   }
 
   async #everyTable(): Promise<Table[]> {

@@ -4,8 +4,9 @@ import type { Member } from '../catalog/member.js';
 import type { Scope } from '../catalog/scope.js';
 import { sinksOf } from '../catalog/shifts.js';
 import { emptyTable, type Table } from '../catalog/table.js';
+import type { Pipeline } from '../config/pipeline.js';
 import type { Store } from '../protocol/services.js';
-import { type CatalogIndex, KEYS, readLinked, STATE_VERSION } from '../protocol/state.js';
+import { type CatalogIndex, KEYS, readLinked, readPipeline, STATE_VERSION } from '../protocol/state.js';
 import { eachAtOnce } from './at-once.js';
 
 export type StoredTable = Omit<Table, 'members' | 'version'> & {
@@ -24,6 +25,7 @@ export class Catalog {
   readonly #keys: Map<string, string>;
   readonly #tables = new Map<string, Table>();
   readonly #changed = new Set<Table>();
+  readonly #pipelines = new Map<string, Pipeline>();
   #indexChanged = false;
   #key: string | null;
 
@@ -41,6 +43,13 @@ export class Catalog {
 
   get isChanged(): boolean {
     return this.#indexChanged || this.#changed.size > 0;
+  }
+
+  /** A configuration that the pipeline has run under. */
+  async pipeline(config: string): Promise<Pipeline> {
+    const pipeline = this.#pipelines.get(config) ?? (await readPipeline(this.#store, config));
+    this.#pipelines.set(config, pipeline);
+    return pipeline;
   }
 
   /** Every table that has ever had a version, in an order that does not depend on what is loaded or saved. */

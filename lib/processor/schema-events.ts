@@ -4,14 +4,18 @@ import type { ColumnChange } from '../catalog/difference.js';
 import type { Table } from '../catalog/table.js';
 import type { SchemaVersion } from '../protocol/state.js';
 import { encoderFor } from '../protocol/values.js';
-import type { Audiences } from './audience.js';
 import { schemaField, type Teller } from './teller.js';
 
 /** An event's type and its own fields. */
 type Change = SchemaVersion['changes'][number];
 
 /** Tells and records one table's news, and returns the subscriptions that newly see it. `command` is the statement's SQL. */
-export function tellNews(news: News, command: string | undefined, teller: Teller, audiences: Audiences): string[] {
+export function tellNews(
+  news: News,
+  command: string | undefined,
+  teller: Teller,
+  audienceOf: (table: Table) => string[],
+): string[] {
   const { table, version, audience } = news;
   const sql: Record<string, string> = command === undefined ? {} : { statement: command };
   const changes = changesOf(news).map((change): Change => ({ ...change, ...sql }));
@@ -34,7 +38,7 @@ export function tellNews(news: News, command: string | undefined, teller: Teller
   }
   if (news.kind === 'dropped' || news.kind === 'renamed') return [];
   // A late subscription's `create_table` did not come of this statement.
-  return announce(table, news.kind === 'created' ? sql : {}, teller, audiences);
+  return announce(table, news.kind === 'created' ? sql : {}, teller, audienceOf);
 }
 
 function changesOf(news: News): Change[] {
@@ -65,8 +69,13 @@ function existingJson(
 }
 
 /** Whatever a subscription newly sees starts with `create_table`. */
-function announce(table: Table, sql: Record<string, string>, teller: Teller, audiences: Audiences): string[] {
-  const wanting = audiences.of(table).map(({ name }) => name);
+function announce(
+  table: Table,
+  sql: Record<string, string>,
+  teller: Teller,
+  audienceOf: (table: Table) => string[],
+): string[] {
+  const wanting = audienceOf(table);
   const audience = wanting.filter((name) => !table.audience.includes(name));
   table.audience = wanting;
   if (!table.told || !audience.length) return [];

@@ -1,9 +1,10 @@
 import type pg from 'pg';
 import { Lineage } from '../catalog/lineage.js';
+import { scopeOf } from '../catalog/scope.js';
 import { Failure } from '../failure.js';
 import { openStream, type Stream } from '../postgres/replication.js';
 import { publicationNames } from '../postgres/sql/publishing.js';
-import { readIndex, readReaderRecord } from '../protocol/state.js';
+import { readIndex, readPipeline, readReaderRecord } from '../protocol/state.js';
 import { Backfills } from './backfill/backfills.js';
 import { Claim } from './claim.js';
 import { Confirmer } from './confirmer.js';
@@ -116,6 +117,10 @@ async function follow(held: Held, options: RunOptions): Promise<void> {
     outflow.cut();
     const checkpoint = await confirmer.opened(options.patienceMs);
     const lineage = new Lineage(await readIndex(options.store, checkpoint), database.scope, config);
+    const recall = async (other: string): Promise<void> => {
+      lineage.earlier = scopeOf(await readPipeline(options.store, other));
+    };
+    if (lineage.adopted !== null && !lineage.isAdopted) await recall(lineage.adopted);
     const restarts = owesRestart(checkpoint, epoch);
     const adopted = lineage.isAdopted || restarts;
     // Only now is the end of the WAL sure to be later than all that earlier runs read.
@@ -131,6 +136,8 @@ async function follow(held: Held, options: RunOptions): Promise<void> {
       slot: database.pipeline.slot,
       epoch,
       resume: checkpoint.position,
+      onAdoption: (adoption) =>
+        adoption.config === config || adoption.slot !== database.pipeline.slot ? undefined : recall(adoption.config),
       onStatement: ({ relations }) => upkeep.notice(relations.some(({ trust }) => trust !== 'whole')),
       onRows: (count) => options.telemetry.meter.count('RowsRead', count),
     });

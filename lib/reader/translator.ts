@@ -1,4 +1,4 @@
-import type { Statement } from '../catalog/description.js';
+import type { Adoption, Statement } from '../catalog/description.js';
 import type { Message } from '../postgres/pgoutput.js';
 import { parseSignal } from '../postgres/signals.js';
 import type { RelationHeader, RowRecord, Tuple, WalRecord } from '../protocol/batch.js';
@@ -28,6 +28,8 @@ export interface TranslatorLinks {
   /** What is at or before this position was delivered by an earlier run. */
   resume: Position;
   onStatement(statement: Statement): void;
+  /** The stream waits for the promise, if there is one. */
+  onAdoption(adoption: Adoption): Promise<void> | undefined;
   onRows(count: number): void;
 }
 
@@ -131,8 +133,10 @@ export class Translator {
     if (known?.kind === 'log') {
       const cells = message.kind === 'insert' ? message.after : [];
       const cell = cells[known.description];
-      if (cell) this.#describe(this.#statements.take(cell, cells[known.command] || ''));
-      return;
+      const statements = cell ? this.#statements.take(cell, cells[known.command] || '') : [];
+      const adoption = this.#isDelivered(0) ? undefined : statements.at(-1)?.adoption;
+      this.#describe(statements);
+      return adoption && this.#links.onAdoption(adoption);
     }
     if (known?.kind === 'signals') {
       const isOurs = message.kind === 'insert' && message.after[known.slot] === this.#links.slot;

@@ -31,7 +31,7 @@ test('a seed takes the same course each time', async () => {
   expect((await simulate(seed, { trace: true })).trace).toEqual(trace);
 });
 
-const DELIVERY = /( {4}await deliver\(.*\n)([\s\S]*?)( {4}if \(halt === null\) this)/;
+const DELIVERY = /await sending;([\s\S]*?)await sending\.catch\(.*/;
 
 test.for<[string, Edit, RegExp]>([
   [
@@ -40,7 +40,7 @@ test.for<[string, Edit, RegExp]>([
     /acknowledgement/,
   ],
   ['a missing gap check', ['lib/processor/admit.ts', ": 'gap';", ": 'next';"], /acknowledgement|order|loss|content/],
-  ['checkpointing before delivery', ['lib/processor/processor.ts', DELIVERY, '$2$1$3'], /acknowledgement|order|loss/],
+  ['checkpointing before delivery', ['lib/processor/processor.ts', DELIVERY, '$1'], /acknowledgement|order|loss/],
   ['never probing for a lost last batch', ['lib/reader/confirmer.ts', ') probe();', ');'], /stall/],
 ])('the simulation catches %s', async ([, bug, breach]) => {
   const faulty = await loadSimulation([bug]);

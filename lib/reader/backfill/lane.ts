@@ -2,7 +2,9 @@ import type { Connection } from '../../config/pipeline.js';
 import { messageOf } from '../../failure.js';
 import { withClient } from '../../postgres/connection.js';
 import { hasCode, SQLSTATE } from '../../postgres/query.js';
+import { installSieve } from '../../postgres/sieve.js';
 import type { Job, Obstacle } from '../../protocol/backfill.js';
+import { rowLimit } from '../../protocol/row-limit.js';
 import { Nap } from '../nap.js';
 import { JobReader } from './job-reader.js';
 import { type Note, Spoilt } from './notes.js';
@@ -76,6 +78,7 @@ export class Lane {
   }
 
   async #work(sessions: Sessions): Promise<void> {
+    installSieve(sessions.reading.connection.stream, rowLimit());
     for (let jobs = this.#jobs(); jobs.length; jobs = this.#jobs()) {
       this.#links.signal.throwIfAborted();
       const open = jobs.filter(({ id }) => this.#readers.has(id) || this.#readers.size < MOST_WAITING);
