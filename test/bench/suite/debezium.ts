@@ -1,0 +1,89 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { startCpu } from './ours.js';
+import type { Cast } from './part.js';
+import type { Measured } from './results.js';
+import type { Stage } from './stage.js';
+import { assertArrived, type Total, totalOf } from './tally.js';
+import { NO_USAGE } from './usage.js';
+
+/** A message per row is too slow for more. */
+const MOST_SENT = { warmUp: 5000, timed: 10_000 };
+
+/** Throughput before pauses, and room for the queue of 5 KB rows. */
+const JVM = ['-XX:+UseParallelGC', '-Xmx1g', '-Dorg.slf4j.simpleLogger.defaultLogLevel=error'];
+
+const TUNING = {
+  'connector.class': 'io.debezium.connector.postgresql.PostgresConnector',
+  'plugin.name': 'pgoutput',
+  'publication.name': 'peers',
+  'publication.autocreate.mode': 'disabled',
+  'database.hostname': '127.0.0.1',
+  'database.user': 'postgres',
+  'database.sslmode': 'disable',
+  'max.batch.size': 2048,
+  'max.queue.size': 16_384,
+  'poll.interval.ms': 5,
+  'snapshot.fetch.size': 10_240,
+  // By default every event repeats its schema, which is several times the row.
+  'converter.schemas.enable': false,
+  'decimal.handling.mode': 'string',
+  'offset.storage': 'org.apache.kafka.connect.storage.FileOffsetBackingStore',
+};
+
+export interface Debezium {
+  classPath: string;
+  /** Rows that each JVM drains before it is timed. */
+  warmUp: { stage: Stage; rows: number };
+}
+
+let passes = 0;
+
+async function settingsFor(stage: Stage, rows: number, endpoint: string | undefined): Promise<string> {
+  const name = `debezium${++passes}`;
+  const file = path.join(stage.folder, name);
+  const settings = {
+    ...TUNING,
+    name,
+    'topic.prefix': name,
+    'database.port': stage.port,
+    'database.dbname': stage.name,
+    'table.include.list': stage.workload.tables,
+    'slot.name': await stage.copyPeerSlot(name),
+    'snapshot.mode': stage.workload.isSnapshot ? 'initial' : 'no_data',
+    'offset.storage.file.filename': `${file}.offsets`,
+    'bench.rows': rows,
+    ...(endpoint && { 'bench.endpoint': endpoint }),
+  };
+  fs.writeFileSync(
+    file,
+    Object.entries(settings)
+      .map(([key, value]) => `${key}=${value}\n`)
+      .join(''),
+  );
+  return file;
+}
+
+/** The clock starts when the sink has its first batch. Nothing consumes what is sent to SQS. */
+export async function debezium(
+  cast: Cast,
+  { classPath, warmUp }: Debezium,
+  stage: Stage,
+  written: number[],
+  sink: 'null' | 'sqs',
+): Promise<Measured> {
+  const emulator = sink === 'sqs' ? cast.node('emulator', {}) : undefined;
+  const endpoint = await emulator?.hear<string>('ready');
+  const expected = totalOf(emulator ? written.slice(0, MOST_SENT.timed) : written);
+  const files = [
+    await settingsFor(warmUp.stage, emulator ? Math.min(warmUp.rows, MOST_SENT.warmUp) : warmUp.rows, endpoint),
+    await settingsFor(stage, expected.count, endpoint),
+  ];
+  const peer = cast.program('java', [...JVM, '-cp', classPath, 'Drain', ...files]);
+  await peer.hear('ready');
+  const [began, cpu] = [performance.now(), startCpu({ peer, ...(emulator && { emulator }) })];
+  const total = await peer.hear<Total & { calls: number }>('done');
+  const measured = { rows: total.count, ms: performance.now() - began, cpuMs: cpu(), peakMb: peer.peakMb };
+  assertArrived(total, expected);
+  return { ...measured, ...(emulator && { usage: { ...NO_USAGE, subscriptionRequests: total.calls } }) };
+}

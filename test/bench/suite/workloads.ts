@@ -1,0 +1,97 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import type { WORKLOAD_NAMES } from './options.js';
+import type { Stage } from './stage.js';
+import { clientProgram } from './tools.js';
+
+export interface Workload {
+  title: string;
+  /** The usual size. */
+  rows: number;
+  tables: string;
+  create(stage: Stage): Promise<unknown>;
+  write(stage: Stage, rows: number): Promise<unknown>;
+  /** A query for the first column of each change, in the order written. */
+  written: string;
+  /** The same for what subscribers get, if that is less. */
+  delivered?: string;
+  transform?: Record<string, string>;
+  isSnapshot?: true;
+}
+
+/** A megabyte of made-up words, the common ones far more common, which compresses about as prose does. */
+function corpus(): string {
+  let seed = 1;
+  const random = (): number => {
+    seed = (seed * 48_271) % (2 ** 31 - 1);
+    return seed / 2 ** 31;
+  };
+  const letter = (): string => 'etaoinshrdlcumwfgypbvk'.charAt(22 * random() ** 2);
+  const words = Array.from({ length: 2000 }, (_, rank) =>
+    Array.from({ length: 2 + Math.min(rank / 10, 8) * random() }, letter).join(''),
+  );
+  return Array.from({ length: 250_000 }, () => words[Math.floor(words.length ** random()) - 1]).join(' ');
+}
+
+/** With this long a note, a row is 200 bytes as text. */
+const NOTE_BYTES = 82;
+
+/** Short notes recur, as the names of products do. Long ones seldom overlap. */
+function createOrders({ client }: Stage): Promise<unknown> {
+  const text = corpus();
+  return client.query(`
+    create table orders (id int primary key, customer int, status text, region text, amount numeric(12, 2),
+      reference uuid, email text, note text, placed timestamptz);
+    create function place(first int, last int, bytes int default ${NOTE_BYTES}) returns void language plpgsql as $$
+    begin
+      insert into orders
+      select n, customer, (array['placed', 'paid', 'shipped', 'returned'])[1 + floor(4 * random() ^ 2)],
+        (array['emea', 'apac', 'amer'])[1 + customer % 3], 1000 * random(), gen_random_uuid(),
+        'user' || customer || '@example.com',
+        convert_from(substr('${text}'::bytea, 1 + 211 * (bytes * random() ^ (case when bytes < 1000 then 3 else 1 end))::int % (${text.length} - bytes), bytes), 'UTF8'),
+        clock_timestamp()
+      from (select n, (100000 * random())::int as customer from generate_series(first, last) n) numbered;
+    end $$`);
+}
+
+function orders(title: string, rows: number, perTransaction: number, noteBytes = NOTE_BYTES): Workload {
+  return {
+    title,
+    rows,
+    tables: 'public.orders',
+    create: createOrders,
+    write: ({ client }, count) =>
+      client.query(`do $$ begin for n in 1..${count} by ${perTransaction} loop
+        perform place(n, least(n + ${perTransaction - 1}, ${count}), ${noteBytes}); commit; end loop; end $$`),
+    written: 'select id from orders order by id',
+  };
+}
+
+function pgbench({ url }: Stage, ...args: string[]): Promise<unknown> {
+  return promisify(execFile)(String(clientProgram('pgbench')), [...args, url]);
+}
+
+export const WORKLOADS: Record<(typeof WORKLOAD_NAMES)[number], Workload> = {
+  bulk: orders('200-byte rows, 1,000 to a transaction', 100_000, 1000),
+  single: orders('200-byte rows, one to a transaction', 10_000, 1),
+  pgbench: {
+    title: "pgbench's mix: three updates and an insert",
+    rows: 10_000,
+    tables: ['accounts', 'tellers', 'branches', 'history'].map((name) => `public.pgbench_${name}`).join(','),
+    create: (stage) => pgbench(stage, '--initialize', '--quiet'),
+    write: (stage, rows) => pgbench(stage, '--no-vacuum', '--protocol=prepared', `-t${Math.ceil(rows / 4)}`),
+    written: `select first from pgbench_history h, unnest(array[aid, tid, bid, tid]) with ordinality u (first, step)
+      order by h.ctid, step`,
+  },
+  wide: orders('5 KB rows, 100 to a transaction', 2000, 100, 4880),
+  snapshot: { ...orders('A snapshot of 200-byte rows', 20_000, 1000), isSnapshot: true },
+  filter: {
+    ...orders('A projection, and a filter that keeps half (pgwake only)', 20_000, 1000),
+    transform: {
+      'source-table': 'public.orders',
+      projection: 'id, status, UPPER(region) AS region, amount * 100 AS cents',
+      filter: 'amount > 500',
+    },
+    delivered: 'select id from orders where amount > 500 order by id',
+  },
+};
