@@ -17,7 +17,7 @@ import type { IRole } from 'aws-cdk-lib/aws-iam';
 import type { ILogGroup } from 'aws-cdk-lib/aws-logs';
 import { Asset } from 'aws-cdk-lib/aws-s3-assets';
 import { Construct } from 'constructs';
-import { HEALTH_PORT } from '../lib/aws/deployment.js';
+import { DEFAULT_READER_MIB, HEALTH_PORT, readerFlags } from '../lib/aws/deployment.js';
 import { BUNDLE_FILE, bundleFolder } from './bundles.js';
 import { keptLogs } from './functions.js';
 import type { Network } from './network.js';
@@ -42,8 +42,6 @@ const NODE_IMAGE = 'public.ecr.aws/docker/library/node:24-slim';
 const AWS_CLI_IMAGE = 'public.ecr.aws/aws-cli/aws-cli:latest';
 const FOLDER = '/app';
 const VOLUME = 'bundle';
-/** The rest is for buffers, which lie outside the heap, and for the health check's process. */
-const HEAP_SHARE = 0.6;
 const HEALTH_CHECK =
   `require('http').get('http://127.0.0.1:${HEALTH_PORT}/', (reply) => process.exit(reply.statusCode === 200 ? 0 : 1))` +
   `.on('error', () => process.exit(1))`;
@@ -56,7 +54,7 @@ export class Reader extends Construct {
 
   constructor(scope: Construct, id: string, { network, environment, image, size }: ReaderProps) {
     super(scope, id);
-    const { cpu = 256, memoryLimitMiB = Math.max(2048, 2 * cpu) } = size ?? {};
+    const { cpu = 256, memoryLimitMiB = Math.max(DEFAULT_READER_MIB, 2 * cpu) } = size ?? {};
     const task = new FargateTaskDefinition(this, 'Task', {
       cpu,
       memoryLimitMiB,
@@ -68,7 +66,7 @@ export class Reader extends Construct {
 
     const reader = task.addContainer('reader', {
       image: image ?? ContainerImage.fromRegistry(NODE_IMAGE),
-      command: ['node', `--max-old-space-size=${Math.floor(memoryLimitMiB * HEAP_SHARE)}`, BUNDLE_FILE],
+      command: ['node', ...readerFlags(memoryLimitMiB), BUNDLE_FILE],
       workingDirectory: FOLDER,
       environment: { ...environment, AWS_REGION: Stack.of(this).region },
       user: '1000:1000',

@@ -42,3 +42,13 @@ export const DEPLOYMENT_KEY_ATTRIBUTE = 'DeploymentKey';
 
 /** The reader answers `GET /` on this loopback port: 200 unless its stream is stalled. */
 export const HEALTH_PORT = 8642;
+
+export const DEFAULT_READER_MIB = 2048;
+/** The rest of the task's memory is for buffers, which live outside the heap. */
+const HEAP_SHARE = 0.6;
+
+/** Node's flags for a reader task. Rows live for one batch, which V8 would take for long, and grow its heap fourfold. */
+export function readerFlags(memoryMiB: number = DEFAULT_READER_MIB): string[] {
+  const heap = `--max-old-space-size=${Math.floor(memoryMiB * HEAP_SHARE)}`;
+  return [heap, '--no-allocation-site-pretenuring', '--heap-growing-percent=50'];
+}

@@ -6,6 +6,7 @@ import {
   type SQSClient,
 } from '@aws-sdk/client-sqs';
 import type { OutgoingMessage, Queue } from '../protocol/services.js';
+import { withSplicedBody } from './splicing.js';
 
 export function sqsQueue(client: SQSClient, url: string): Queue {
   return {
@@ -18,7 +19,7 @@ export function sqsQueue(client: SQSClient, url: string): Queue {
         MessageAttributes: attributes && typed(attributes),
       }));
       if (entries.length === 1 && entries[0]) {
-        await client.send(new SendMessageCommand({ QueueUrl: url, ...entries[0] }));
+        await client.send(withSplicedBody(new SendMessageCommand({ QueueUrl: url, ...entries[0] })));
         return;
       }
       const Entries = entries.map((entry, index) => ({ Id: String(index), ...entry }));

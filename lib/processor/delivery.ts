@@ -4,7 +4,7 @@ import { toJson } from '../protocol/json.js';
 import type { OutgoingMessage, Overflow, Queue } from '../protocol/services.js';
 import { type Addresses, ENCODING_ATTRIBUTE, groupOf, TERMS_ATTRIBUTE, type Terms } from '../protocol/terms.js';
 import { type Body, bodiesOf } from './bodies.js';
-import type { Outbox } from './outbox.js';
+import type { Outbox, Tray } from './outbox.js';
 
 /** The batch whose events are being delivered. Times are in epoch milliseconds. */
 export interface Origin {
@@ -48,14 +48,16 @@ export async function deliver(
 ): Promise<void> {
   let packed: Packed[];
   try {
-    packed = outbox.trays.map(({ subscription, groups }) => ({
-      subscription,
-      bodies: groups.map((events) => bodiesOf(events, subscription.compression === 'gzip')),
-    }));
+    packed = outbox.trays.map(pack);
   } finally {
     await earlier;
   }
   await allEnded(packed.map((tray) => deliverTray(tray, origin, ports)));
+}
+
+function pack({ subscription, groups }: Tray): Packed {
+  const compressed = subscription.compression === 'gzip';
+  return { subscription, bodies: groups.map((events) => bodiesOf(events, compressed)) };
 }
 
 async function allEnded<T>(tasks: Promise<T>[]): Promise<T[]> {

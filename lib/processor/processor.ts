@@ -81,6 +81,9 @@ export class Processor {
     let sending: Promise<void> = Promise.resolve();
     try {
       for (let batch = first, at = from, current = message, batches = 1, events = 0; ; batches++) {
+        const follower = following[batches - 1];
+        // It is unpacked meanwhile, unless it is in S3 and so may be as large as memory allows.
+        const opening = follower && isInline(follower.body) && openBatch(follower.body, overflow);
         const { warm, folded } = await this.#folder.fold(batch, at);
         const origin = {
           run: batch.run,
@@ -97,10 +100,8 @@ export class Processor {
         for (const warning of folded.warnings) this.#warn(warning);
 
         const isPlain = folded.halt === null && !warm.catalog.isChanged && !warm.jobs.isChanged;
-        // One in S3 may be as large as memory allows.
-        const follower = isPlain ? following[batches - 1] : undefined;
-        const next = follower && isInline(follower.body) && (await openBatch(follower.body, overflow));
-        if (!next || admit(next, at) !== 'next') {
+        const next = isPlain && (await opening);
+        if (!follower || !next || admit(next, at) !== 'next') {
           await sending;
           return { checkpoint: at, warm, folded, batches, events };
         }

@@ -20,6 +20,7 @@ const FOLDER = 'wal/';
 
 /** Each chunk of output is a trip to the thread pool. */
 const CHUNK_BYTES = 128 * 1024;
+const MOST_CHUNK_BYTES = 1024 * 1024;
 
 /** A batch with a row this long is packed piece by piece, which is slower but makes no copy of it. */
 const LONG_ROW = 4 * 1024 * 1024;
@@ -51,7 +52,10 @@ export async function openBatch(body: string, overflow: Overflow): Promise<Batch
   const packed = await packedBytes(body, overflow);
   if (!packed) return null;
   try {
-    const json = await inflate(packed, { maxOutputLength: MAX_BATCH_BYTES, chunkSize: CHUNK_BYTES });
+    const json = await inflate(packed, {
+      maxOutputLength: MAX_BATCH_BYTES,
+      chunkSize: Math.min(8 * packed.length + 1024, MOST_CHUNK_BYTES),
+    });
     const value: unknown = JSON.parse(json.toString());
     return isBatch(value) ? { ...value, relations: expand(value.relations) } : null;
   } catch {

@@ -3,8 +3,17 @@ import { type Batch, isAlike, type RelationHeader, type Transaction, type WalRec
 export type Commit = Omit<Transaction, 'records'>;
 export type Contents = Pick<Batch, 'relations' | 'transactions'>;
 
-/** Of values, before compression. Most batches then fit a message; the rest go by way of S3. */
+/** Of values, before compression, until it is known how well they compress. */
 export const BATCH_BYTES = 400_000;
+const BATCH_RANGE = { least: 100_000, most: 1_000_000 };
+/** Just under three of the 64 KiB that SQS bills by. Compressed, such a batch's events then fit one message as a rule. */
+const MESSAGE_BYTES = 188_000;
+
+/** The size for the next batches, given the message that a full one made. That is null if it had to go by way of S3. */
+export function nextSize(size: number, messageBytes: number | null): number {
+  const scaled = messageBytes === null ? size / 2 : (size * MESSAGE_BYTES) / messageBytes;
+  return Math.min(Math.max(Math.round(scaled), BATCH_RANGE.least), BATCH_RANGE.most);
+}
 
 /** About what a record, a transaction and an abridged header take beside their values. */
 const RECORD_BYTES = 30;
@@ -13,6 +22,7 @@ const HEADER_BYTES = 15;
 
 /** Gathers records into the contents of the next batch. */
 export class Batcher {
+  size: number = BATCH_BYTES;
   #relations = new Map<RelationHeader, number>();
   #latest: RelationHeader | undefined;
   #transactions: Transaction[] = [];
@@ -25,7 +35,7 @@ export class Batcher {
   }
 
   get full(): boolean {
-    return this.#bytes >= BATCH_BYTES;
+    return this.#bytes >= this.size;
   }
 
   /** The index by which this batch's rows name the relation. */

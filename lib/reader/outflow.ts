@@ -1,7 +1,7 @@
 import { BATCH_VERSION, type Batch, type RelationHeader, type WalRecord } from '../protocol/batch.js';
-import { sealBatch } from '../protocol/envelope.js';
+import { isInline, sealBatch } from '../protocol/envelope.js';
 import type { Lsn } from '../protocol/position.js';
-import { Batcher, type Commit } from './batcher.js';
+import { Batcher, type Commit, nextSize } from './batcher.js';
 import type { Ledger } from './ledger.js';
 import type { ReaderPorts } from './ports.js';
 
@@ -80,6 +80,7 @@ export class Outflow {
     if (this.#closed) return this.#sequence;
     const { overflow, walQueue, telemetry } = this.#ports;
     const sequence = this.#sequence++;
+    const { full, size } = this.#batcher;
     const batch: Batch = { version: BATCH_VERSION, lane: 0, ...this.#identity, sequence, ...this.#batcher.cut() };
     if (batch.transactions.length) this.#lastCut = performance.now();
     this.#ledger.sent(sequence, this.#reached, performance.now());
@@ -89,7 +90,9 @@ export class Outflow {
     this.#sending = this.#sending.then(async () => {
       if (this.#closed) return;
       try {
-        await walQueue.send(await sealed);
+        const message = await sealed;
+        if (full) this.#batcher.size = nextSize(size, isInline(message.body) ? message.body.length : null);
+        await walQueue.send(message);
         telemetry.meter.count('BatchesSent', 1);
         this.#unsent--;
         this.#events.onPressure();

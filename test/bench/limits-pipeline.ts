@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
+import { readerFlags } from '../../lib/aws/deployment.js';
 import { stderrTelemetry } from '../../lib/cli/stderr-log.js';
 import { parseConfig } from '../../lib/config/load.js';
 import { openCloud } from '../../lib/local/cloud.js';
@@ -11,7 +12,6 @@ import type { ChangeEvent } from '../../lib/protocol/events.js';
 
 /** As in cdk/pipeline.ts and cdk/reader.ts. */
 export const PROCESSOR_MIB = 2048;
-const HEAP_SHARE = 0.6;
 
 export interface Part {
   /** Settles when it stops, which it may do by itself. `peak` is its highest resident memory in MiB. */
@@ -40,7 +40,7 @@ export async function withCappedPipeline<T>(
 
   async function start(part: string, memoryMiB: number, settings = {}): Promise<Part> {
     const file = JSON.stringify({ source: { ...source, ...settings } });
-    const execArgv = [`--max-old-space-size=${Math.floor(memoryMiB * HEAP_SHARE)}`];
+    const execArgv = readerFlags(memoryMiB);
     const child = fork(new URL('limits-part.js', import.meta.url), [part, file, cloud.endpoint], { signal, execArgv });
     child.on('error', () => {});
     const ended: Part['ended'] = new Promise((resolve) => {

@@ -1,5 +1,6 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
+import { readerFlags } from '../../lib/aws/deployment.js';
 import { stderrTelemetry } from '../../lib/cli/stderr-log.js';
 import { parseConfig } from '../../lib/config/load.js';
 import { openCloud } from '../../lib/local/cloud.js';
@@ -38,7 +39,10 @@ export async function withSplitPipeline<T>(
     }),
   ];
   const startReader: StartReader = async () => {
-    const child = fork(new URL('reader-process.js', import.meta.url), [file, cloud.endpoint], { signal: stop.signal });
+    const child = fork(new URL('reader-process.js', import.meta.url), [file, cloud.endpoint], {
+      signal: stop.signal,
+      execArgv: readerFlags(),
+    });
     child.on('error', () => {});
     const answer = (): Promise<unknown[]> => once(child, 'message', { signal: AbortSignal.timeout(60_000) });
     await answer();

@@ -32,6 +32,8 @@ const EDITS: Edit[] = [
   ['lib/protocol/envelope.ts', 'promisify(zlib.inflate)', 'uncompressed'],
   // So that a few small rows fill several messages, go by way of S3, and pause the stream.
   ['lib/protocol/envelope.ts', /(?<=const MAX_MESSAGE_BYTES = )[^;]+/, '1800'],
+  // The workload only claims that its rows are large, so their size must go on ending a batch.
+  ['lib/reader/batcher.ts', /(?<=const BATCH_RANGE = )[^;]+/, '{ least: BATCH_BYTES, most: BATCH_BYTES }'],
   ['lib/reader/outflow.ts', /(?<=const MOST_UNCONFIRMED = )[^;]+/, '12'],
 ];
 

@@ -1,6 +1,8 @@
 import { randomInt } from 'node:crypto';
 
-/** The seed of a file's property tests. Set `SEED` to run a failure again. */
-export const seed: number = process.env.SEED ? Number(process.env.SEED) : randomInt(2 ** 31);
+const { SEED = '1' } = process.env;
 
-console.info(`SEED=${seed}`);
+/** The seed of a file's property tests. `SEED=random` explores, and a number runs a failure again. */
+export const seed: number = SEED === 'random' ? randomInt(2 ** 31) : Number(SEED);
+
+if (SEED === 'random') console.info(`SEED=${seed}`);

@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
+import { readerFlags } from '../../../lib/aws/deployment.js';
 import { options } from './options.js';
 import type { Brief, Said } from './role.js';
 
@@ -58,11 +59,15 @@ export class Cast {
     ];
     const flags = options.profile && (role === 'reader' || role === 'processor') ? profile : [];
     const script = fileURLToPath(new URL(`${role}-role.js`, import.meta.url));
-    const child = spawn(process.execPath, [...flags, script, JSON.stringify(brief)], {
-      env: ENVIRONMENT,
-      stdio: ['pipe', 'inherit', 'inherit', 'ipc'],
-      serialization: 'advanced',
-    });
+    const child = spawn(
+      process.execPath,
+      [...flags, ...(role === 'reader' ? readerFlags() : []), script, JSON.stringify(brief)],
+      {
+        env: ENVIRONMENT,
+        stdio: ['pipe', 'inherit', 'inherit', 'ipc'],
+        serialization: 'advanced',
+      },
+    );
     return this.#add(role, child);
   }
 

@@ -1,0 +1,12 @@
+import { expect, test } from 'vitest';
+import { nextSize } from '../../lib/reader/batcher.js';
+
+test.each([
+  ['grows to fill a message', 400_000, 94_000, 800_000],
+  ['shrinks when rows compress badly', 400_000, 250_000, 300_800],
+  ['halves after going by way of S3', 400_000, null, 200_000],
+  ['is bounded however well rows compress', 400_000, 500, 1_000_000],
+  ['is not driven to nothing by large rows', 100_000, null, 100_000],
+])('the size of a batch %s', (_, size, messageBytes, expected) => {
+  expect(nextSize(size, messageBytes)).toBe(expected);
+});
