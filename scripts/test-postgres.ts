@@ -26,6 +26,8 @@ const VERSION_BLIND = [
   'test/e2e/dev.test.ts',
   'test/e2e/faults.test.ts',
   'test/local/postgres.test.ts',
+  'test/long/backlog.test.ts',
+  'test/long/failover.test.ts',
   'test/template/template.test.ts',
 ];
 

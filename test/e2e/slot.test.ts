@@ -4,7 +4,6 @@ import { startTrial, type Trial } from '../support/trial.js';
 import { TICKS } from './workload.js';
 
 const SLOT = 'pg_replication_slots where database = current_database()';
-const SENDER = `pg_stat_activity join pg_stat_replication using (pid) where pid = (select active_pid from ${SLOT})`;
 
 async function holds(trial: Trial, query: string): Promise<boolean> {
   return (await trial.sql(query)).length > 0;
@@ -32,28 +31,6 @@ test('the slot is not acknowledged past what the processor has checkpointed', as
   const commit = String(trial.rows[0]?.meta.lsn);
   expect(parseLsn(stalled?.lsn)).toBeLessThanOrEqual(parseLsn(commit));
   await trial.until('the slot to follow', () => acknowledged(trial, commit));
-});
-
-test('a stalled processor holds PostgreSQL back, so a backlog stays in the WAL', async () => {
-  const trial = await startTrial();
-  await trial.sql(TICKS);
-  await trial.start({ tables: 'ticks' });
-  await trial.settle();
-  trial.stalled = true;
-  // Small on disk, and 200 MB on the wire.
-  await trial.sql("insert into ticks select n, repeat('x', 100000) from generate_series(1, 2000) n");
-  let blockedFor = 0;
-  let sent = 0;
-  await trial.until('the sender to stay blocked', async () => {
-    const blocked = await holds(trial, `select from ${SENDER} and wait_event ilike 'WalSenderWriteData'`);
-    blockedFor = blocked && sent === trial.walMessages.length ? blockedFor + 1 : 0;
-    sent = trial.walMessages.length;
-    return blockedFor === 25;
-  });
-
-  trial.stalled = false;
-  await trial.settle(90);
-  expect(trial.rows.map(({ key }) => key)).toEqual(await trial.sql('select id from ticks order by id'));
 });
 
 test('writes to other tables move the slot on, and cost no message', async () => {

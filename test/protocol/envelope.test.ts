@@ -26,6 +26,13 @@ test('a message of version 1 still opens', async () => {
   expect(await openBatch(pinned.message.body, new MemoryOverflow())).toEqual(pinned.batch);
 });
 
+test('a message of version 1 with descriptions, a backfill and an abridged header still opens, and is sealed alike', async () => {
+  const { body, batch } = JSON.parse(readFileSync(new URL('../fixtures/wal-records-v1.json', import.meta.url), 'utf8'));
+  const json = (text: string) => inflateSync(Buffer.from(text.slice(3), 'base64')).toString();
+  expect(await openBatch(body, new MemoryOverflow())).toEqual(batch);
+  expect(json((await sealBatch(batch, new MemoryOverflow())).body)).toBe(json(body));
+});
+
 test('a batch is still sealed as version 1', async () => {
   const { body, ...address } = await sealBatch(pinned.batch, new MemoryOverflow());
   expect({ ...address, body: pinned.message.body }).toEqual(pinned.message);

@@ -2,10 +2,10 @@ import { appendFile, rm, writeFile } from 'node:fs/promises';
 import { expect, test } from 'vitest';
 import type { LocalPostgres } from '../../lib/local/postgres.js';
 import { readReaderRecord } from '../../lib/protocol/state.js';
+import { expectStop, expectWhole, gaps, NOTES, onLoss, privateServer, release } from '../e2e/losing.js';
 import { copyDirectory, open } from '../support/postgres.js';
 import { startTrial, type Trial } from '../support/trial.js';
 import { until } from '../support/until.js';
-import { expectStop, expectWhole, gaps, NOTES, onLoss, privateServer, release } from './losing.js';
 
 /** WAL that holds no change to a captured table. */
 const filler = (bytes: number) => `select from pg_logical_emit_message(true, 'filler', repeat('x', ${bytes}))`;
