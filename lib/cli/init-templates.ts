@@ -1,5 +1,5 @@
 const PIPELINE = `pipeline:
-  name: pgwake # names the queues, the metrics and the replication slot
+  name: pgwake # names the metrics and the replication slot
 
 source:
   type: postgres

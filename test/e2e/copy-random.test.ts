@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
-import { expect, onTestFailed, onTestFinished, test } from 'vitest';
+import { expect, inject, onTestFailed, onTestFinished, test } from 'vitest';
 import { Copy } from '../../lib/copy/index.js';
 import { batchHandler, consumeQueue } from '../../lib/subscriber/index.js';
 import { contentsOf, urlOf } from '../copy/contents.js';
@@ -23,71 +23,76 @@ const IDENTIFY_KEYLESS = `do $$ declare t regclass; begin
     and not exists (select from pg_index where indrelid = c.oid and indisprimary)
   loop execute format('alter table %s replica identity full', t); end loop; end $$`;
 
-test('under ordering by key, random changes and failing handlers leave the copy equal to the source', {
-  timeout: 120_000 * ROUNDS,
-}, async () => {
-  const [trial, target] = await Promise.all([startTrial({ consumed: ['copy'] }), createDatabase()]);
-  await trial.sql(...DDL_SCHEMAS.map((schema) => `create schema ${schema}`), FIXED_TABLES);
-  await trial.start({
-    tables: SCHEMAS.map((schema) => `${schema}.*`).join(),
-    source: { 'scan.startup.mode': 'initial', 'scan.incremental.snapshot.chunk.size': 16 },
-    subscriptions: [{ name: 'copy', ordering: 'key', shards: 3 }],
-  });
+// PostgreSQL 10 has no default partition, and does not stream TRUNCATE.
+test.skipIf(inject('postgresMajor') < 11)(
+  'under ordering by key, random changes and failing handlers leave the copy equal to the source',
+  {
+    timeout: 120_000 * ROUNDS,
+  },
+  async () => {
+    const [trial, target] = await Promise.all([startTrial({ consumed: ['copy'] }), createDatabase()]);
+    await trial.sql(...DDL_SCHEMAS.map((schema) => `create schema ${schema}`), FIXED_TABLES);
+    await trial.start({
+      tables: SCHEMAS.map((schema) => `${schema}.*`).join(),
+      source: { 'scan.startup.mode': 'initial', 'scan.incremental.snapshot.chunk.size': 16 },
+      subscriptions: [{ name: 'copy', ordering: 'key', shards: 3 }],
+    });
 
-  const copy = new Copy({ connection: urlOf(target) });
-  const fates = fc.sample(fc.nat(59), { seed, numRuns: 997, unbiased: true });
-  const [script, told, refusals, types] = [[] as string[], [] as string[], new Set<string>(), new Set<string>()];
-  let calls = 0;
-  let lastCall = Date.now();
-  const handler = batchHandler(
-    async (events) => {
-      const fate = calls++ === 5 ? 1 : fates[calls % fates.length];
-      if (fate === 0) throw new Error('Failed before the commit.');
-      await copy.apply(events).catch((error) => {
-        refusals.add(error.message);
-        throw error;
-      });
-      for (const { meta, schema_version, ...event } of events) told.push(JSON.stringify(event).slice(0, 400));
-      for (const { type } of events) types.add(type);
-      lastCall = Date.now();
-      if (fate === 1) throw new Error('Failed after the commit.');
-    },
-    { log: QUIET },
-  );
-  const stop = new AbortController();
-  const consuming = consumeQueue(handler, {
-    queueUrl: trial.direct.queueUrl('copy'),
-    signal: stop.signal,
-    ...trial.direct.clients,
-  });
-  onTestFinished(async () => {
-    stop.abort();
-    await consuming;
-    await copy.close();
-  });
-  onTestFailed(() => console.error(`SEED=${seed} ran:\n${script.join(';\n')}\nand applied:\n${told.join('\n')}`));
-
-  const pairs = fc.sample(fc.tuple(migration, traffic), { seed, numRuns: ROUNDS * PAIRS_PER_ROUND, unbiased: true });
-  for (let round = 0; round < ROUNDS; round++) {
-    for (const one of pairs.splice(0, PAIRS_PER_ROUND).flat()) {
-      await beginMigration(trial.client, one);
-      script.push(...(await finishMigration(trial.client, one)));
-    }
-    await trial.sql(IDENTIFY_KEYLESS);
-    await trial.backfilled();
-    lastCall = Date.now();
-    const source = await contentsOf(trial, SCHEMAS);
-    // The copy's tables may change between the queries that read them.
-    const copied = () => contentsOf(target, SCHEMAS).catch(() => null);
-    // A new table's backfill starts moments after its commit, so an empty queue would not show that all has come.
-    await trial.until(
-      'the copy to catch up',
-      async () => refusals.size || Date.now() - lastCall > STALL_MS || isDeepStrictEqual(await copied(), source),
-      100,
+    const copy = new Copy({ connection: urlOf(target) });
+    const fates = fc.sample(fc.nat(59), { seed, numRuns: 997, unbiased: true });
+    const [script, told, refusals, types] = [[] as string[], [] as string[], new Set<string>(), new Set<string>()];
+    let calls = 0;
+    let lastCall = Date.now();
+    const handler = batchHandler(
+      async (events) => {
+        const fate = calls++ === 5 ? 1 : fates[calls % fates.length];
+        if (fate === 0) throw new Error('Failed before the commit.');
+        await copy.apply(events).catch((error) => {
+          refusals.add(error.message);
+          throw error;
+        });
+        for (const { meta, schema_version, ...event } of events) told.push(JSON.stringify(event).slice(0, 400));
+        for (const { type } of events) types.add(type);
+        lastCall = Date.now();
+        if (fate === 1) throw new Error('Failed after the commit.');
+      },
+      { log: QUIET },
     );
-    expect([...refusals]).toEqual([]);
-    if (Date.now() - lastCall > STALL_MS) expect(await copied()).toEqual(source);
-  }
-  expect(types.size).toBeGreaterThan(8);
-  console.info(`${script.length} statements, ${calls} calls, ${told.length} events of ${types.size} types`);
-});
+    const stop = new AbortController();
+    const consuming = consumeQueue(handler, {
+      queueUrl: trial.direct.queueUrl('copy'),
+      signal: stop.signal,
+      ...trial.direct.clients,
+    });
+    onTestFinished(async () => {
+      stop.abort();
+      await consuming;
+      await copy.close();
+    });
+    onTestFailed(() => console.error(`SEED=${seed} ran:\n${script.join(';\n')}\nand applied:\n${told.join('\n')}`));
+
+    const pairs = fc.sample(fc.tuple(migration, traffic), { seed, numRuns: ROUNDS * PAIRS_PER_ROUND, unbiased: true });
+    for (let round = 0; round < ROUNDS; round++) {
+      for (const one of pairs.splice(0, PAIRS_PER_ROUND).flat()) {
+        await beginMigration(trial.client, one);
+        script.push(...(await finishMigration(trial.client, one)));
+      }
+      await trial.sql(IDENTIFY_KEYLESS);
+      await trial.backfilled();
+      lastCall = Date.now();
+      const source = await contentsOf(trial, SCHEMAS);
+      // The copy's tables may change between the queries that read them.
+      const copied = () => contentsOf(target, SCHEMAS).catch(() => null);
+      // A new table's backfill starts moments after its commit, so an empty queue would not show that all has come.
+      await trial.until(
+        'the copy to catch up',
+        async () => refusals.size || Date.now() - lastCall > STALL_MS || isDeepStrictEqual(await copied(), source),
+        100,
+      );
+      expect([...refusals]).toEqual([]);
+      if (Date.now() - lastCall > STALL_MS) expect(await copied()).toEqual(source);
+    }
+    expect(types.size).toBeGreaterThan(8);
+    console.info(`${script.length} statements, ${calls} calls, ${told.length} events of ${types.size} types`);
+  },
+);

@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, inject, test } from 'vitest';
 import { readReaderRecord } from '../../lib/protocol/state.js';
 import { startTrial } from '../support/trial.js';
 import { expectStop, expectWhole, gaps, NOTES, onLoss, release } from './losing.js';
@@ -6,57 +6,61 @@ import { expectStop, expectWhole, gaps, NOTES, onLoss, release } from './losing.
 const drop = (slot: string) => `select pg_drop_replication_slot('${slot}')`;
 const create = (slot: string) => `select pg_create_logical_replication_slot('${slot}', 'pgoutput')`;
 
-test('a dropped or recreated slot stops the pipeline, and a backfill catches up with all that the gap hid', async () => {
-  const trial = await startTrial({ cloud: true });
-  const source = { 'columns.exclude': 'people.pin' };
-  await trial.sql(
-    NOTES,
-    'create table doomed (id int primary key); create table reborn (id int primary key)',
-    'create table people (id int primary key, pin text)',
-    'create table parts (id int primary key) partition by range (id)',
-    'create table low partition of parts for values from (0) to (10)',
-  );
-  await trial.start(onLoss('stop', source));
-  const { slot } = trial.config.pipeline;
-  await trial.sql(
-    "insert into notes values (1, 'a'), (2, 'b'); insert into reborn values (1); insert into parts values (1)",
-    'alter table people rename pin to code',
-  );
-  await trial.settle();
-  await release(trial);
-  await trial.sql(
-    drop(slot),
-    "delete from notes where id = 1; alter table notes add size int; insert into notes values (3, 'c', 3)",
-    'drop table doomed, reborn, low; create table reborn (id int primary key); insert into reborn values (2)',
-    'create table born (id int primary key); insert into born values (1)',
-    'create table high partition of parts for values from (10) to (20); insert into parts values (11)',
-    "alter table people rename code to number; insert into people values (1, 'hush')",
-  );
-  await expectStop(trial, /is gone.*slot\.on-loss/, source);
-  await trial.sql(create(slot));
-  await expectStop(trial, /made anew/, source);
-  expect(trial.of('gap')).toEqual([]);
-
-  // Recovery is cut short once the loss is noted, and again once the new slot is taken.
-  await trial.sql(drop(slot));
-  for (const isDue of [(lost: unknown) => lost, (lost: unknown) => !lost]) {
-    trial.cloud.fault = async () => {
-      if (!isDue((await readReaderRecord(trial.services.store))?.value.lost)) return undefined;
-      void trial.stop();
-      trial.failure = new Error('cut short');
-      return 'refuse';
-    };
-    await expect(trial.start(onLoss('backfill', source))).rejects.toThrow('cut short');
+// PostgreSQL 10 has no key on a partitioned table.
+test.skipIf(inject('postgresMajor') < 11)(
+  'a dropped or recreated slot stops the pipeline, and a backfill catches up with all that the gap hid',
+  async () => {
+    const trial = await startTrial({ cloud: true });
+    const source = { 'columns.exclude': 'people.pin' };
+    await trial.sql(
+      NOTES,
+      'create table doomed (id int primary key); create table reborn (id int primary key)',
+      'create table people (id int primary key, pin text)',
+      'create table parts (id int primary key) partition by range (id)',
+      'create table low partition of parts for values from (0) to (10)',
+    );
+    await trial.start(onLoss('stop', source));
+    const { slot } = trial.config.pipeline;
+    await trial.sql(
+      "insert into notes values (1, 'a'), (2, 'b'); insert into reborn values (1); insert into parts values (1)",
+      'alter table people rename pin to code',
+    );
+    await trial.settle();
     await release(trial);
-  }
-  trial.cloud.fault = undefined;
-  await trial.start();
-  await expectWhole(trial, ['notes', 'reborn', 'born', 'parts']);
-  expect(gaps(trial)).toBe(1);
-  expect(trial.of('drop_table').map(({ table }) => table)).toEqual(['public.doomed']);
-  expect(trial.of('add_column')).toMatchObject([{ table: 'public.notes', column: 'size' }]);
-  expect(trial.mirror('public.people')).toEqual([{ id: 1 }]);
-});
+    await trial.sql(
+      drop(slot),
+      "delete from notes where id = 1; alter table notes add size int; insert into notes values (3, 'c', 3)",
+      'drop table doomed, reborn, low; create table reborn (id int primary key); insert into reborn values (2)',
+      'create table born (id int primary key); insert into born values (1)',
+      'create table high partition of parts for values from (10) to (20); insert into parts values (11)',
+      "alter table people rename code to number; insert into people values (1, 'hush')",
+    );
+    await expectStop(trial, /is gone.*slot\.on-loss/, source);
+    await trial.sql(create(slot));
+    await expectStop(trial, /made anew/, source);
+    expect(trial.of('gap')).toEqual([]);
+
+    // Recovery is cut short once the loss is noted, and again once the new slot is taken.
+    await trial.sql(drop(slot));
+    for (const isDue of [(lost: unknown) => lost, (lost: unknown) => !lost]) {
+      trial.cloud.fault = async () => {
+        if (!isDue((await readReaderRecord(trial.services.store))?.value.lost)) return undefined;
+        void trial.stop();
+        trial.failure = new Error('cut short');
+        return 'refuse';
+      };
+      await expect(trial.start(onLoss('backfill', source))).rejects.toThrow('cut short');
+      await release(trial);
+    }
+    trial.cloud.fault = undefined;
+    await trial.start();
+    await expectWhole(trial, ['notes', 'reborn', 'born', 'parts']);
+    expect(gaps(trial)).toBe(1);
+    expect(trial.of('drop_table').map(({ table }) => table)).toEqual(['public.doomed']);
+    expect(trial.of('add_column')).toMatchObject([{ table: 'public.notes', column: 'size' }]);
+    expect(trial.mirror('public.people')).toEqual([{ id: 1 }]);
+  },
+);
 
 test('continue loses nothing to a slot made by hand, and sends again only an unfinished backfill', async () => {
   const trial = await startTrial();

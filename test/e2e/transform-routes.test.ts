@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, inject, test } from 'vitest';
 import { orderBackfill } from '../../lib/inspect/backfill.js';
 import { readTables } from '../../lib/inspect/tables.js';
 import { startTrial, type Trial } from '../support/trial.js';
@@ -61,49 +61,53 @@ test('a table goes to each of its sinks, and follows DDL and edited routes', asy
   expect(ids).toEqual([...new Set(ids)].sort());
 });
 
-test('merged tables are the partitions of one, with the widest schema', async () => {
-  const trial = await startTrial();
-  await trial.sql(
-    'create table s_1 (id int primary key, a int not null)',
-    'create table other (id int primary key, a int)',
-    'insert into s_1 values (1, 1)',
-    'insert into other values (9, 9)',
-  );
-  await trial.start({
-    tables: 'public.s_\\.*',
-    source: { 'scan.startup.mode': 'initial' },
-    route: [route('public.s_\\.*', 'all.s')],
-  });
-  const holds = async (...statements: string[]) => {
-    await trial.sql(...statements);
-    await trial.settle();
-    await trial.backfilled();
-    return trial.mirror('all.s').map((row) => `${Number(row.id)}:${row.a}:${row.b}`);
-  };
-  await holds();
-  expect(await holds('create table s_2 (id bigint primary key, b text)', 'insert into s_2 values (2, null)')).toEqual(
-    expect.arrayContaining(['1:1:null', '2:null:null']),
-  );
-  expect(trial.of('alter_column_type')).toMatchObject([{ column: 'id', to: 'bigint' }]);
-  expect(trial.of('alter_column_nullability')).toMatchObject([{ column: 'a', nullable: true }]);
-  expect(await holds('truncate s_1', 'alter table other rename to s_3')).toEqual(['2:null:null', '9:9:null']);
-  expect(await holds('alter table s_2 add a int default 4')).toEqual(['2:4:null', '9:9:null']);
-  expect(await holds('alter table s_3 rename a to b')).toEqual(['2:4:null', '9:null:9']);
-  expect(await holds('alter table s_3 rename to s_4')).toEqual(['2:4:null', '9:null:9']);
-  expect(await holds('drop table s_2', 'drop table s_1', 'insert into s_4 values (10, 1)')).toHaveLength(2);
-  const told = trial.of('attach_partition', 'detach_partition', 'drop_partition', 'truncate_partition');
-  expect(told.map(({ type, partition }) => `${type.split('_')[0]} ${partition.slice(7)}`).join()).toBe(
-    'truncate s_1,attach s_3,detach s_3,attach s_4,drop s_2,drop s_1',
-  );
-  await holds(
-    'create table tree (id int, b int) partition by list (id)',
-    'create table leaf partition of tree for values in (20)',
-    'alter table leaf add primary key (id)',
-    'insert into tree values (20, 2)',
-  );
-  expect(await holds('alter table tree rename to s_5')).toHaveLength(3);
-  expect(trial.rows.at(-1)?.meta).toMatchObject({ table_name: 's_5', partition_name: 'public.leaf' });
-  expect(await holds('drop table s_5')).toHaveLength(2);
-  await holds('drop table s_4');
-  expect(trial.events.at(-1)).toMatchObject({ type: 'drop_table', table: 'all.s' });
-});
+// PostgreSQL 10 does not stream TRUNCATE.
+test.skipIf(inject('postgresMajor') < 11)(
+  'merged tables are the partitions of one, with the widest schema',
+  async () => {
+    const trial = await startTrial();
+    await trial.sql(
+      'create table s_1 (id int primary key, a int not null)',
+      'create table other (id int primary key, a int)',
+      'insert into s_1 values (1, 1)',
+      'insert into other values (9, 9)',
+    );
+    await trial.start({
+      tables: 'public.s_\\.*',
+      source: { 'scan.startup.mode': 'initial' },
+      route: [route('public.s_\\.*', 'all.s')],
+    });
+    const holds = async (...statements: string[]) => {
+      await trial.sql(...statements);
+      await trial.settle();
+      await trial.backfilled();
+      return trial.mirror('all.s').map((row) => `${Number(row.id)}:${row.a}:${row.b}`);
+    };
+    await holds();
+    expect(await holds('create table s_2 (id bigint primary key, b text)', 'insert into s_2 values (2, null)')).toEqual(
+      expect.arrayContaining(['1:1:null', '2:null:null']),
+    );
+    expect(trial.of('alter_column_type')).toMatchObject([{ column: 'id', to: 'bigint' }]);
+    expect(trial.of('alter_column_nullability')).toMatchObject([{ column: 'a', nullable: true }]);
+    expect(await holds('truncate s_1', 'alter table other rename to s_3')).toEqual(['2:null:null', '9:9:null']);
+    expect(await holds('alter table s_2 add a int default 4')).toEqual(['2:4:null', '9:9:null']);
+    expect(await holds('alter table s_3 rename a to b')).toEqual(['2:4:null', '9:null:9']);
+    expect(await holds('alter table s_3 rename to s_4')).toEqual(['2:4:null', '9:null:9']);
+    expect(await holds('drop table s_2', 'drop table s_1', 'insert into s_4 values (10, 1)')).toHaveLength(2);
+    const told = trial.of('attach_partition', 'detach_partition', 'drop_partition', 'truncate_partition');
+    expect(told.map(({ type, partition }) => `${type.split('_')[0]} ${partition.slice(7)}`).join()).toBe(
+      'truncate s_1,attach s_3,detach s_3,attach s_4,drop s_2,drop s_1',
+    );
+    await holds(
+      'create table tree (id int, b int) partition by list (id)',
+      'create table leaf partition of tree for values in (20)',
+      'alter table leaf add primary key (id)',
+      'insert into tree values (20, 2)',
+    );
+    expect(await holds('alter table tree rename to s_5')).toHaveLength(3);
+    expect(trial.rows.at(-1)?.meta).toMatchObject({ table_name: 's_5', partition_name: 'public.leaf' });
+    expect(await holds('drop table s_5')).toHaveLength(2);
+    await holds('drop table s_4');
+    expect(trial.events.at(-1)).toMatchObject({ type: 'drop_table', table: 'all.s' });
+  },
+);

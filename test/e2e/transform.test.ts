@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, inject, test } from 'vitest';
 import type { ChangeEvent } from '../../lib/protocol/events.js';
 import { startTrial } from '../support/trial.js';
 
@@ -7,75 +7,79 @@ const rowsOf = (events: ChangeEvent[], table: string) =>
   events.flatMap((event) => ('key' in event && event.table === `public.${table}` ? [event] : []));
 const brief = (events: ChangeEvent[], table: string) => rowsOf(events, table).map((e) => `${e.type} ${e.key?.id}`);
 
-test('projections shape the snapshot, the stream and the schema alike', async () => {
-  const trial = await startTrial();
-  await trial.sql(
-    'create table orders (id int primary key, amount numeric, secret text, table_name text)',
-    'create table notes (id int primary key, body text)',
-    'create table codes (code text, n int)',
-    'create table parts (id int, secret int) partition by list (secret)',
-    'create table parts_1 partition of parts for values in (1)',
-    'alter table orders replica identity full',
-    'alter table codes replica identity full',
-    "insert into orders values (1, 5, 's', 'own')",
-    "insert into notes values (1, 'a')",
-    "insert into codes values ('a', 1)",
-  );
-  await trial.start({
-    tables: 'public.orders, public.notes, public.codes, public.parts',
-    source: { 'scan.startup.mode': 'initial', 'ddl.include-statement': true },
-    transform: [
-      {
-        'source-table': 'public.orders',
-        projection: 'id AS k, amount * 2 AS twice, op_ts, table_name, __table_name__, row_kind',
-      },
-      { 'source-table': 'public.notes', projection: '*, row_kind', 'converter-after-transform': 'SOFT_DELETE' },
-      { 'source-table': 'public.codes', 'primary-keys': 'code' },
-      { 'source-table': 'public.parts', projection: 'id' },
-    ],
-    subscriptions: [
-      { name: 'all' },
-      { name: 'picky', tables: 'public.notes', when: "body = 'b'", columns: 'row_kind' },
-    ],
-  });
-  await trial.backfilled();
-  await trial.sql(
-    'update orders set amount = 6',
-    'delete from orders',
-    'alter table orders alter secret set not null, add secret2 int',
-    'alter table notes add extra int default 7',
-    'delete from notes',
-    "update codes set code = 'b'",
-    'insert into parts values (1, 1)',
-    'drop table parts_1',
-    "comment on column orders.secret is ''; drop table orders",
-  );
-  await trial.backfilled();
+// PostgreSQL 10 has no `existing_value`.
+test.skipIf(inject('postgresMajor') < 11)(
+  'projections shape the snapshot, the stream and the schema alike',
+  async () => {
+    const trial = await startTrial();
+    await trial.sql(
+      'create table orders (id int primary key, amount numeric, secret text, table_name text)',
+      'create table notes (id int primary key, body text)',
+      'create table codes (code text, n int)',
+      'create table parts (id int, secret int) partition by list (secret)',
+      'create table parts_1 partition of parts for values in (1)',
+      'alter table orders replica identity full',
+      'alter table codes replica identity full',
+      "insert into orders values (1, 5, 's', 'own')",
+      "insert into notes values (1, 'a')",
+      "insert into codes values ('a', 1)",
+    );
+    await trial.start({
+      tables: 'public.orders, public.notes, public.codes, public.parts',
+      source: { 'scan.startup.mode': 'initial', 'ddl.include-statement': true },
+      transform: [
+        {
+          'source-table': 'public.orders',
+          projection: 'id AS k, amount * 2 AS twice, op_ts, table_name, __table_name__, row_kind',
+        },
+        { 'source-table': 'public.notes', projection: '*, row_kind', 'converter-after-transform': 'SOFT_DELETE' },
+        { 'source-table': 'public.codes', 'primary-keys': 'code' },
+        { 'source-table': 'public.parts', projection: 'id' },
+      ],
+      subscriptions: [
+        { name: 'all' },
+        { name: 'picky', tables: 'public.notes', when: "body = 'b'", columns: 'row_kind' },
+      ],
+    });
+    await trial.backfilled();
+    await trial.sql(
+      'update orders set amount = 6',
+      'delete from orders',
+      'alter table orders alter secret set not null, add secret2 int',
+      'alter table notes add extra int default 7',
+      'delete from notes',
+      "update codes set code = 'b'",
+      'insert into parts values (1, 1)',
+      'drop table parts_1',
+      "comment on column orders.secret is ''; drop table orders",
+    );
+    await trial.backfilled();
 
-  const [read, update, removal] = rowsOf(trial.events, 'orders');
-  const fixed = { k: 1, table_name: 'own', __table_name__: 'orders' };
-  expect(read?.after).toEqual({ ...fixed, twice: '10', op_ts: 0, row_kind: '+I' });
-  expect(update?.after).toEqual({ ...fixed, twice: '12', op_ts: update?.meta.op_ts, row_kind: '+U' });
-  expect(update).toMatchObject({ key: { k: 1 }, before: { twice: '10', row_kind: '-U' }, schema_version: 1 });
-  expect(removal).toMatchObject({ type: 'delete', before: { row_kind: '-D' } });
-  const schema = trial.of('create_table').find(({ table }) => table === 'public.orders')?.schema;
-  expect(schema?.primary_key).toEqual(['k']);
-  expect(schema?.columns).toContainEqual({ name: 'op_ts', type: 'bigint', nullable: false, default: null });
-  expect(trial.of('drop_partition')).toMatchObject([{ bound: null }]);
-  expect(JSON.stringify(trial.events)).not.toContain('secret');
+    const [read, update, removal] = rowsOf(trial.events, 'orders');
+    const fixed = { k: 1, table_name: 'own', __table_name__: 'orders' };
+    expect(read?.after).toEqual({ ...fixed, twice: '10', op_ts: 0, row_kind: '+I' });
+    expect(update?.after).toEqual({ ...fixed, twice: '12', op_ts: update?.meta.op_ts, row_kind: '+U' });
+    expect(update).toMatchObject({ key: { k: 1 }, before: { twice: '10', row_kind: '-U' }, schema_version: 1 });
+    expect(removal).toMatchObject({ type: 'delete', before: { row_kind: '-D' } });
+    const schema = trial.of('create_table').find(({ table }) => table === 'public.orders')?.schema;
+    expect(schema?.primary_key).toEqual(['k']);
+    expect(schema?.columns).toContainEqual({ name: 'op_ts', type: 'bigint', nullable: false, default: null });
+    expect(trial.of('drop_partition')).toMatchObject([{ bound: null }]);
+    expect(JSON.stringify(trial.events)).not.toContain('secret');
 
-  expect(trial.of('add_column')).toMatchObject([{ table: 'public.notes', column: 'extra', existing_value: 7 }]);
-  const soft = { type: 'insert', key: { id: 1 }, after: { id: 1, row_kind: '-D' }, unchanged: ['body', 'extra'] };
-  expect(rowsOf(trial.events, 'notes').at(-1)).toMatchObject(soft);
-  expect(rowsOf(trial.eventsOf('picky'), 'notes')).toMatchObject([{ key: { id: 1 }, after: { row_kind: '-D' } }]);
-  expect(JSON.stringify(trial.eventsOf('picky'))).not.toMatch(/body|extra/);
-  expect(trial.eventsOf('picky')[0]).toMatchObject({ schema: { primary_key: ['id'] } });
-  expect(rowsOf(trial.events, 'codes').map(({ type, key }) => `${type} ${key?.code}`)).toEqual([
-    'read a',
-    'delete a',
-    'insert b',
-  ]);
-});
+    expect(trial.of('add_column')).toMatchObject([{ table: 'public.notes', column: 'extra', existing_value: 7 }]);
+    const soft = { type: 'insert', key: { id: 1 }, after: { id: 1, row_kind: '-D' }, unchanged: ['body', 'extra'] };
+    expect(rowsOf(trial.events, 'notes').at(-1)).toMatchObject(soft);
+    expect(rowsOf(trial.eventsOf('picky'), 'notes')).toMatchObject([{ key: { id: 1 }, after: { row_kind: '-D' } }]);
+    expect(JSON.stringify(trial.eventsOf('picky'))).not.toMatch(/body|extra/);
+    expect(trial.eventsOf('picky')[0]).toMatchObject({ schema: { primary_key: ['id'] } });
+    expect(rowsOf(trial.events, 'codes').map(({ type, key }) => `${type} ${key?.code}`)).toEqual([
+      'read a',
+      'delete a',
+      'insert b',
+    ]);
+  },
+);
 
 test('filters and conditions never pass a row that they cannot judge', async () => {
   const trial = await startTrial();
