@@ -11,6 +11,7 @@ const WITH_SERVER = [
   'test/postgres/',
   'test/poller/',
   'test/check/',
+  'test/copy/',
   'test/aws/lifecycle',
   'test/protocol/values-oracle',
 ];

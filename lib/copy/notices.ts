@@ -117,8 +117,8 @@ async function rename(table: Table, heir: Table, source: string): Promise<void> 
   if (heir.place.schema !== table.place.schema) {
     const [from, to] = [quoted(table.place.schema), quoted(heir.place.schema)];
     const indexes = await session.run<{ sql: string; id: number }>(
-      `select oid::regclass as sql, oid as id from pg_class join pg_index on indexrelid = oid
-      where indrelid = $1::regclass and relname <> 'pgwake_index_' || oid`,
+      `select c.oid::regclass as sql, c.oid as id from pg_class c join pg_index on indexrelid = c.oid
+      where indrelid = $1::regclass and relname <> 'pgwake_index_' || c.oid`,
       [table.sql],
     );
     for (const { sql, id } of indexes) await session.run(`alter index ${sql} rename to pgwake_index_${id}`);
