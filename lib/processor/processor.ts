@@ -4,7 +4,7 @@ import { isInline, openBatch } from '../protocol/envelope.js';
 import { START } from '../protocol/position.js';
 import type { Revised, Store } from '../protocol/services.js';
 import { type Checkpoint, KEYS, readCheckpoint, readReaderRecord, STATE_VERSION } from '../protocol/state.js';
-import type { Telemetry } from '../telemetry.js';
+import { type Telemetry, warningOnce } from '../telemetry.js';
 import { admit } from './admit.js';
 import { eachAtOnce } from './at-once.js';
 import { type DeliveryPorts, deliver } from './delivery.js';
@@ -25,7 +25,6 @@ export interface WalMessage {
 
 /** A failing batch of a superseded run is given up after this many tries. */
 const SUPERSEDED_TRIES = 3;
-const MOST_WARNINGS = 10_000;
 
 /** Where a stride of batches ended. Only its last may have changed the catalog or the jobs, or halted. */
 interface Stride {
@@ -39,11 +38,12 @@ interface Stride {
 /** Takes the WAL queue's messages in order: delivers a batch's events, stores what it changed, moves the checkpoint. */
 export class Processor {
   readonly #ports: ProcessorPorts;
-  readonly #warned = new Set<string>();
+  readonly #warn: (message: string) => void;
   readonly #folder: Folder;
 
   constructor(ports: ProcessorPorts) {
     this.#ports = ports;
+    this.#warn = warningOnce(ports.telemetry.log);
     this.#folder = new Folder(ports.store);
   }
 
@@ -132,13 +132,6 @@ export class Processor {
     }
     // Nothing leads to these any more, so failing to remove one only wastes its space.
     await eachAtOnce(replaced.flat(), (key) => store.removeDocument(key)).catch(() => {});
-  }
-
-  /** Once for each container, however often it comes up. */
-  #warn(warning: string): void {
-    if (this.#warned.size > MOST_WARNINGS) this.#warned.clear();
-    if (!this.#warned.has(warning)) this.#ports.telemetry.log.warn(warning);
-    this.#warned.add(warning);
   }
 
   async #markGap(checkpoint: Revised<Checkpoint> | undefined, cause: string): Promise<void> {

@@ -7,6 +7,11 @@ export const BATCH_VERSION = 1;
 export type Cell = string | null | false;
 export type Tuple = Cell[];
 
+/** The cells at these indexes, or with no list, all of them. */
+export function pick(tuple: Tuple, keep: number[] | null): Tuple {
+  return keep ? keep.map((index) => tuple[index] ?? null) : tuple;
+}
+
 /** Fills in unsent large values from the old tuple, which has all of them under FULL, and otherwise the key's. */
 export function completed(after: Tuple, before: Tuple): Tuple {
   return after.map((cell, index) => (cell === false && typeof before[index] === 'string' ? before[index] : cell));

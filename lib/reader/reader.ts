@@ -3,6 +3,7 @@ import { withClient } from '../postgres/connection.js';
 import { ConnectFailure, explain } from '../postgres/explain.js';
 import { teardown } from '../postgres/teardown.js';
 import { readReaderRecord } from '../protocol/state.js';
+import { warningOnce } from '../telemetry.js';
 import { Nap } from './nap.js';
 import type { ReaderOptions } from './ports.js';
 import { run } from './run.js';
@@ -14,7 +15,6 @@ const LONGEST_DELAY_MS = 30_000;
 const HEALTHY_MS = 10_000;
 /** The server may take this long to notice that the slot's last holder has died. */
 const SLOT_PATIENCE_MS = 8000;
-const MOST_WARNINGS = 10_000;
 
 export function retryDelay(failures: number): number {
   return Math.min(FIRST_DELAY_MS * 1.6 ** failures, LONGEST_DELAY_MS);
@@ -38,12 +38,7 @@ export function verdictOn(error: unknown, life: { hasStreamed: boolean; ageMs: n
 export async function runReader(options: ReaderOptions): Promise<'stopped' | 'finished'> {
   const { config, signal, telemetry } = options;
   const began = performance.now();
-  const warned = new Set<string>();
-  const warn = (message: string): void => {
-    if (warned.size > MOST_WARNINGS) warned.clear();
-    if (!warned.has(message)) telemetry.log.warn(message);
-    warned.add(message);
-  };
+  const warn = warningOnce(telemetry.log);
   let hasStreamed = false;
 
   for (let failures = 0; !signal.aborted; failures++) {

@@ -1,7 +1,7 @@
 import type { Adoption, Statement } from '../catalog/description.js';
 import type { Message } from '../postgres/pgoutput.js';
 import { parseSignal } from '../postgres/signals.js';
-import type { RelationHeader, RowRecord, Tuple, WalRecord } from '../protocol/batch.js';
+import { pick, type RelationHeader, type RowRecord, type WalRecord } from '../protocol/batch.js';
 import { changePart, commitPart, formatLsn, type Lsn, type Position } from '../protocol/position.js';
 import type { Backfills } from './backfill/backfills.js';
 import type { Place } from './backfill/markers.js';
@@ -222,8 +222,4 @@ export class Translator {
     this.#links.sink.add(this.#commit, record, JSON.stringify(statements).length);
     for (const statement of statements) this.#links.onStatement(statement);
   }
-}
-
-function pick(tuple: Tuple, keep: number[] | null): Tuple {
-  return keep ? keep.map((index) => tuple[index] ?? null) : tuple;
 }

@@ -1,6 +1,6 @@
 import type { Layout } from '../../postgres/chunk-query.js';
 import { bytesOf } from '../../postgres/reading.js';
-import type { RelationHeader, Tuple } from '../../protocol/batch.js';
+import { pick, type RelationHeader, type Tuple } from '../../protocol/batch.js';
 import { BATCH_BYTES } from '../batcher.js';
 import type { Place } from './markers.js';
 
@@ -30,7 +30,7 @@ export class Reads {
 
   /** The cells that may leave the reader. */
   visible(tuple: Tuple): Tuple {
-    return this.#keep ? this.#keep.map((index) => tuple[index] ?? null) : tuple;
+    return pick(tuple, this.#keep);
   }
 
   /** Where the key's cells are among the visible ones. Null if there is no key, or part of it is not there. */
